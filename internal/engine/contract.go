@@ -1,0 +1,169 @@
+// Package engine is the contract between a built topology and whatever drives it: the Kafka
+// runtime, the test driver or a file. All times are Unix milliseconds.
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/semel/semel/state"
+)
+
+// Plan is a built topology.
+type Plan struct {
+	Name string
+	// Stages[0] reads the source topic. Each later stage reads a repartition topic that one earlier
+	// stage writes.
+	Stages []Stage
+	// KeyedBy names the field that the source's Kafka key holds, if any.
+	KeyedBy string
+	// IdleAfter is zero when idleness is off.
+	IdleAfter time.Duration
+	Steps     []Step
+	// Sinks are the Kafka topics that results go to.
+	Sinks []string
+	// HasResults says that records go to the results topic, for MySQL, Redis or users' own sinks.
+	HasResults bool
+	// NewTask makes the runner of one partition.
+	NewTask func(TaskConfig) (Task, error)
+}
+
+// Stage is a part of the topology that runs without passing through Kafka.
+type Stage struct {
+	Topic string
+}
+
+// Step describes a stateful step.
+type Step struct {
+	Name  string
+	Stage int
+	// Fingerprint is short readable text that changes when stored state would be misread: the
+	// step's kind, key, windows and partitioning.
+	Fingerprint string
+	// Horizon is how long an entry can stay live, in stream time. It is zero if unknown.
+	Horizon time.Duration
+}
+
+// TaskConfig places a task and connects it.
+type TaskConfig struct {
+	Partition int32
+	// Partitions is the partition count of each stage's topic. The task runs the stages that have
+	// its partition. The source has at least as many as any other.
+	Partitions []int32
+	State      State
+	Output     Output
+	// Snapshot is what Task.Snapshot returned at the last commit, or nil. It may come from an
+	// earlier version of the pipeline, with other steps and stages.
+	Snapshot json.RawMessage
+	Now      int64
+}
+
+// Task runs one partition of every stage, on one goroutine. After an error other than
+// ErrUnavailable it is discarded, with all that it wrote since its last successful call.
+type Task interface {
+	// Process runs records of a stage's topic, in order, and returns how many it consumed. That is
+	// fewer than all only if the task is now Behind. It keeps no reference to them.
+	Process(stage int, records []Record, now int64) (consumed int, err error)
+
+	// Tick fires a bounded number of due timers and passes stream time downstream. It is called a
+	// few times a second, and repeatedly while the task is Behind.
+	Tick(Tick) error
+
+	// Behind reports that timers are overdue. Process is not called until Tick has cleared them.
+	Behind() bool
+
+	// Snapshot returns the stream times and timer cursors, to be committed with the offsets.
+	Snapshot() (json.RawMessage, error)
+
+	// Horizon is the stream time below which no step will read an entry again. It never decreases.
+	Horizon() int64
+
+	// Report describes the task, and counts the duplicates found since the last call.
+	Report() Report
+}
+
+// Tick is what a task is told of the wall clock.
+type Tick struct {
+	Now int64
+	// Silent is how long the source partition has been caught up with no new record. It is zero
+	// under a backlog, while Kafka is away, and when idleness is off.
+	Silent time.Duration
+	// Flush sends stream time downstream at once, whatever the rate limit.
+	Flush bool
+}
+
+// Report is a task's account of itself.
+type Report struct {
+	// StreamTime is that of the source partition, or state.BeforeTime.
+	StreamTime int64
+	Duplicates int64
+	// HotKeyShare estimates the share of recent records that had the commonest key.
+	HotKeyShare float64
+	// Waiting lists the steps that have an event-time timer pending, such as an open window.
+	Waiting []Wait
+}
+
+// Wait says which source partition a step's time depends on.
+type Wait struct {
+	Step string
+	// Partition is the slowest partition upstream, and Time its stream time.
+	Partition int32
+	Time      int64
+}
+
+// ErrUnavailable from Process says that a codec waits for a server. Nothing has changed, and the
+// same call is made again later.
+var ErrUnavailable = errors.New("unavailable")
+
+// State is one partition's entries. It copies what it keeps. It does not judge expiry: the task
+// does. After an error every later call fails, and nothing written is committed.
+type State interface {
+	// Want announces a key that Get will be asked for.
+	Want(key []byte)
+	// Load reads all announced keys that are not in memory, in one call to a store.
+	Load() error
+	// Get returns a key's entry unless it is absent or removed. Its Value is valid until the next
+	// Put. A key that was not announced may cost a call to a store.
+	Get(key []byte) (e state.Entry, found bool, err error)
+	// Put writes an entry, or a tombstone if it is flagged Removed. Version is ignored.
+	Put(e state.Entry)
+	// Scan returns timers with from <= key < to in key order, at most limit, and fewer only if
+	// there are no more. It leaves out removed ones. The caller owns the result.
+	Scan(from, to []byte, limit int) ([]state.Entry, error)
+}
+
+// Record is a Kafka record. A nil Key or Value is null.
+type Record struct {
+	Key, Value []byte
+	Headers    []Header
+	// Timestamp is negative if the record has none.
+	Timestamp int64
+	Offset    int64
+}
+
+// Header is a Kafka record header.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Origin is the place in the source topic that a record came from.
+type Origin struct {
+	Partition int32
+	// Offset is negative for a record that no single input gave, such as a window's result.
+	Offset int64
+}
+
+// Output receives what a task emits, and copies what it keeps. It reads a record's Key, Value and
+// Headers only. An error means that the record is too large for its topic and was not taken.
+type Output interface {
+	// Emit sends a record to Plan.Sinks[sink].
+	Emit(sink int, r *Record, origin Origin) error
+	// Result sends a record to the results topic.
+	Result(r *Record, origin Origin) error
+	// Forward sends a record to a partition of a later stage's topic. Only its Value is kept.
+	Forward(stage int, partition int32, value []byte) error
+	// DeadLetter takes a refused record, and truncates it if it must.
+	DeadLetter(r *Record, origin Origin, reason, detail string)
+}

@@ -1,0 +1,115 @@
+package processor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/state"
+)
+
+// Defaults of Config.
+const (
+	DefaultStateDir  = "./semel-data"
+	DefaultRetention = 7 * 24 * time.Hour
+	DefaultMemory    = 256 << 20
+
+	defaultSessionTimeout     = 10 * time.Second
+	defaultTransactionTimeout = 10 * time.Second
+)
+
+// Config says where a topology runs. Only Brokers is required.
+type Config struct {
+	Brokers []string
+	// ClientOptions go to every Kafka client. Use them for TLS and SASL.
+	ClientOptions []kgo.Opt
+
+	// Instance tells this process from the others of the pipeline. Keep it across restarts, and a
+	// restart gets its partitions back at once. Of two with one id, the older stops with an error.
+	// The default is $SEMEL_INSTANCE, else the host name.
+	Instance string
+
+	// Stores all follow the changelog. The first that is healthy and caught up serves reads. The
+	// default is the embedded store in DefaultStateDir. Run closes them.
+	Stores []state.Store
+	// Sinks follow the results topic. Run closes them.
+	Sinks []Sink
+
+	// Start is where the first run begins. Later runs go on from their stored offsets.
+	Start Start
+	// DeadLetterTopic defaults to "<name>.dead-letter".
+	DeadLetterTopic string
+	// Retention is how long, by the wall clock, stores keep an entry. It must exceed the horizon
+	// of every step. The changelog is kept a day longer.
+	Retention time.Duration
+	// Memory bounds the overlay, cache and filter together, in bytes.
+	Memory int64
+
+	// UntilEnd makes Run return once the input that existed at its start is committed, and every
+	// store and sink has caught up.
+	UntilEnd bool
+	// StayInGroup keeps the instance's partitions reserved for SessionTimeout after it stops. That
+	// spares a rolling restart two rebalances, and delays a scale-down by as long.
+	StayInGroup bool
+	// SessionTimeout is how long a dead instance keeps its partitions. The default is 10 s.
+	SessionTimeout time.Duration
+	// TransactionTimeout is how long a dead instance's open transaction can hold up readers and
+	// its successor. The default is 10 s.
+	TransactionTimeout time.Duration
+
+	// Logger defaults to silence.
+	Logger *zap.Logger
+	Hooks  Hooks
+}
+
+// Start is a position in the source topic. The zero value is its earliest record.
+type Start struct {
+	// Latest skips all that the topic holds.
+	Latest bool
+	// Time, if set, starts at the first record whose Kafka timestamp is not before it.
+	Time time.Time
+}
+
+func (c Config) withDefaults(plan *engine.Plan) (Config, error) {
+	c.DeadLetterTopic = cmp.Or(c.DeadLetterTopic, plan.Name+".dead-letter")
+	c.Retention = cmp.Or(c.Retention, DefaultRetention)
+	c.Memory = cmp.Or(c.Memory, DefaultMemory)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, defaultSessionTimeout)
+	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, defaultTransactionTimeout)
+	c.Logger = cmp.Or(c.Logger, zap.NewNop())
+	if c.Instance = cmp.Or(c.Instance, os.Getenv("SEMEL_INSTANCE")); c.Instance == "" {
+		var err error
+		if c.Instance, err = os.Hostname(); err != nil {
+			return c, fmt.Errorf("cannot name this instance after its host; set an instance id: %w", err)
+		}
+	}
+	return c, c.check(plan)
+}
+
+func (c Config) check(plan *engine.Plan) error {
+	var problems []error
+	if len(c.Brokers) == 0 {
+		problems = append(problems, errors.New("no Kafka broker is named; set Brokers"))
+	}
+	if c.Memory < 0 || c.Retention < 0 || c.SessionTimeout < 0 || c.TransactionTimeout < 0 {
+		problems = append(problems, errors.New("memory, retention and timeouts must be positive, or zero for the default"))
+	}
+	if plan.HasResults != (len(c.Sinks) > 0) {
+		problems = append(problems, errors.New("a topology that ends in ToSinks and Config.Sinks need each other; set both or neither"))
+	}
+	if c.DeadLetterTopic == plan.Stages[0].Topic {
+		problems = append(problems, errors.New("dead letters would be read again as input; give them a topic of their own"))
+	}
+	for _, step := range plan.Steps {
+		if step.Horizon >= c.Retention {
+			problems = append(problems, fmt.Errorf("step %q keeps state for %s, and retention is %s; raise the retention", step.Name, step.Horizon, c.Retention))
+		}
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,83 @@
+package state
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// Entry is the whole state of one key.
+type Entry struct {
+	// Key is readable text that starts with the step's name, or with TimerPrefix or HistoryPrefix.
+	Key   []byte
+	Value []byte
+	// Expiry is in stream time, as Unix milliseconds. Once stream time is past it, the entry reads
+	// as absent, whether or not a store has dropped it.
+	Expiry int64
+	// Version orders the writes of a key. It is close to the wall clock, in Unix milliseconds.
+	Version int64
+	Flags   Flags
+}
+
+// Flags describe an entry. Stores keep them.
+type Flags uint8
+
+const (
+	// Removed marks a tombstone.
+	Removed Flags = 1 << iota
+	// IsEpisode says that Value is an encoded Episode.
+	IsEpisode
+	// FixedExpiry promises that every value of this key has the same expiry. Once that has passed,
+	// the entry need not be written at all.
+	FixedExpiry
+)
+
+const (
+	// TimerPrefix starts the keys of timers, which are read in order.
+	TimerPrefix = '!'
+	// HistoryPrefix starts the keys of audit rows, which are read in order. They are born expired:
+	// no decision reads them, and a store that holds only live state leaves them out.
+	HistoryPrefix = '@'
+
+	// Never is the expiry of an entry that stays until it is removed.
+	Never = math.MaxInt64
+	// BeforeTime is stream time before the first record, and the expiry of an audit row.
+	BeforeTime = math.MinInt64
+
+	// MaxKeySize and MaxValueSize bound an entry, in bytes.
+	MaxKeySize   = 16 << 10
+	MaxValueSize = 4 << 20
+)
+
+// Live reports whether the entry can still decide a record at the given stream time.
+func (e *Entry) Live(streamTime int64) bool {
+	return e.Flags&Removed == 0 && e.Expiry >= streamTime && e.Expiry != BeforeTime
+}
+
+// Episode is what dedup knows of a key: a record that passed, and its duplicates.
+type Episode struct {
+	FirstSeen int64 `json:"first_seen_ts"`
+	LastSeen  int64 `json:"last_seen_ts"`
+	Count     int64 `json:"seen_count"`
+}
+
+// EpisodeSize is the length of an encoded Episode: its three fields, 8 bytes each, big-endian.
+const EpisodeSize = 24
+
+// Append adds the encoded episode to dst.
+func (e Episode) Append(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint64(dst, uint64(e.FirstSeen))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(e.LastSeen))
+	return binary.BigEndian.AppendUint64(dst, uint64(e.Count))
+}
+
+// ParseEpisode decodes the value of an entry. It returns false if that is not an episode.
+func ParseEpisode(value []byte) (Episode, bool) {
+	if len(value) != EpisodeSize {
+		return Episode{}, false
+	}
+	return Episode{
+		FirstSeen: int64(binary.BigEndian.Uint64(value)),
+		LastSeen:  int64(binary.BigEndian.Uint64(value[8:])),
+		Count:     int64(binary.BigEndian.Uint64(value[16:])),
+	}, true
+}
