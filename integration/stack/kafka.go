@@ -1,0 +1,141 @@
+package stack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const kafkaVersion = "4.3.1"
+
+// KafkaOptions configure a broker. It always has a plaintext listener, at Addr.
+type KafkaOptions struct {
+	// Settings add to server.properties, or replace its lines.
+	Settings  map[string]string
+	Listeners []Listener
+	// FullSpeed runs the JVM as in production, for benchmarks. It starts more slowly.
+	FullSpeed bool
+}
+
+// Listener is a further listener of a broker.
+type Listener struct {
+	// Name is in capitals, as in "listener.name.<name>" settings.
+	Name string
+	// Protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.
+	Protocol string
+	// Advertised is the address that clients are sent to, if that is a proxy's.
+	Advertised string
+}
+
+// Kafka is one broker that is its own controller.
+type Kafka struct {
+	*Server
+	// Listeners has the address that each further listener is bound to, by name.
+	Listeners map[string]string
+}
+
+// StartKafka starts a broker with no topics.
+func StartKafka(options KafkaOptions) (*Kafka, error) {
+	jars, err := classPath("kafka-"+kafkaVersion, "org.apache.kafka:kafka_2.13:"+kafkaVersion, "org.slf4j:slf4j-simple:1.7.36")
+	if err != nil {
+		return nil, err
+	}
+	server, err := newServer("kafka")
+	if err != nil {
+		return nil, err
+	}
+	k := &Kafka{Server: server, Listeners: map[string]string{}}
+	if err := k.configure(options); err != nil {
+		return nil, err
+	}
+	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars}
+	format := []string{"kafka.tools.StorageTool", "format", "--config", "server.properties", "--cluster-id", "semel-integration-0000"}
+	if err := runTool(k.Dir, "java", slices.Concat(quickStart, common, format)...); err != nil {
+		return nil, err
+	}
+	jvm := quickStart
+	if options.FullSpeed {
+		jvm = []string{"-Xmx2g", "-XX:+UseParallelGC"}
+	}
+	k.command = func() (*exec.Cmd, error) {
+		return exec.Command("java", slices.Concat(jvm, common, []string{"kafka.Kafka", "server.properties"})...), nil
+	}
+	k.ready = k.listed
+	return k, k.Start()
+}
+
+func (k *Kafka) configure(options KafkaOptions) error {
+	controller, err := FreeAddr()
+	if err != nil {
+		return err
+	}
+	bound := "CONTROLLER://" + controller + ",PLAINTEXT://" + k.Addr
+	advertised := "PLAINTEXT://" + k.Addr
+	protocols := "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT"
+	for _, listener := range options.Listeners {
+		addr, err := FreeAddr()
+		if err != nil {
+			return err
+		}
+		k.Listeners[listener.Name] = addr
+		bound += "," + listener.Name + "://" + addr
+		advertised += "," + listener.Name + "://" + cmp.Or(listener.Advertised, addr)
+		protocols += "," + listener.Name + ":" + listener.Protocol
+	}
+	settings := map[string]string{
+		"node.id":                        "1",
+		"process.roles":                  "broker,controller",
+		"controller.listener.names":      "CONTROLLER",
+		"controller.quorum.voters":       "1@" + controller,
+		"listeners":                      bound,
+		"advertised.listeners":           advertised,
+		"listener.security.protocol.map": protocols,
+		"log.dirs":                       k.path("data"),
+		"auto.create.topics.enable":      "false",
+
+		"offsets.topic.num.partitions":             "2",
+		"offsets.topic.replication.factor":         "1",
+		"transaction.state.log.num.partitions":     "2",
+		"transaction.state.log.replication.factor": "1",
+		"transaction.state.log.min.isr":            "1",
+
+		// What takes a broker seconds or minutes happens while a test still runs.
+		"group.initial.rebalance.delay.ms":                            "0",
+		"group.min.session.timeout.ms":                                "1000",
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+		"log.cleaner.backoff.ms":                                      "1000",
+		"log.initial.task.delay.ms":                                   "1000",
+		"log.retention.check.interval.ms":                             "5000",
+		"broker.heartbeat.interval.ms":                                "500",
+	}
+	maps.Copy(settings, options.Settings)
+	var properties strings.Builder
+	for key, value := range settings {
+		fmt.Fprintf(&properties, "%s=%s\n", key, value)
+	}
+	return k.write("server.properties", properties.String())
+}
+
+// listed succeeds once the broker names itself to clients, which it does not while it is fenced.
+func (k *Kafka) listed(ctx context.Context) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr), kgo.RequestRetries(0))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{}
+	reply, err := request.RequestWith(ctx, client.SeedBrokers()[0])
+	if err == nil && len(reply.Brokers) == 0 {
+		return errors.New("it lists no broker")
+	}
+	return err
+}
