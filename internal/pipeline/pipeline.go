@@ -1,0 +1,184 @@
+// Package pipeline reads a pipeline file, and builds the topology and the runtime configuration
+// that it describes.
+package pipeline
+
+import (
+	"crypto/tls"
+	"slices"
+	"time"
+
+	"github.com/semel/semel/processor"
+)
+
+// Pipeline is a checked pipeline file, with its defaults filled in.
+type Pipeline struct {
+	// File is the path that the pipeline was read from.
+	File            string
+	Name, Version   string
+	Kafka           Kafka
+	Source          Source
+	Steps           []Step
+	Sink            Sink
+	DeadLetterTopic string
+	State           State
+	HTTP            HTTP
+	// Sample is set by code, never by the file.
+	Sample *Sample
+}
+
+// Sample lets only some keys reach a stateful step. Every record still moves stream time.
+type Sample struct {
+	Step string
+	// Keep is given the step's key parts, normalized. It is called concurrently.
+	Keep func(key [][]byte) bool
+}
+
+// Kafka says how to reach the cluster. A zero timeout stands for the processor's default.
+type Kafka struct {
+	Brokers []string
+	// TLS and SASL are nil when off.
+	TLS                *tls.Config
+	SASL               *SASL
+	SessionTimeout     time.Duration
+	TransactionTimeout time.Duration
+	StayInGroup        bool
+}
+
+// SASL holds Kafka credentials.
+type SASL struct {
+	// Mechanism is "plain", "scram-sha-256" or "scram-sha-512".
+	Mechanism string
+	Username  string
+	Password  Secret
+}
+
+// Source describes the input topic and its records.
+type Source struct {
+	Topic string
+	Start processor.Start
+	// Format is "json", "avro" or "protobuf".
+	Format string
+	Schema Schema
+	// Time is nil when event time is the Kafka timestamp.
+	Time *Time
+	// MaxFuture counts only if TrustTime is false.
+	MaxFuture time.Duration
+	TrustTime bool
+	// IdleAfter is zero when idleness is off.
+	IdleAfter     time.Duration
+	KeyedBy       string
+	MaxRecordSize int64
+}
+
+// Schema says where an Avro or Protobuf schema comes from.
+type Schema struct {
+	File string
+	// Message is the full name of a Protobuf message.
+	Message string
+	// Subject is the output schema's name in the registry. The default is "<topic>-value".
+	Subject  string
+	Registry *Registry
+}
+
+// Registry is a Confluent-compatible schema registry.
+type Registry struct {
+	URLs     []string
+	Username string
+	Password Secret
+	Token    Secret
+	TLS      *tls.Config
+}
+
+// Time says where a record's event time is, and how it is written.
+type Time struct {
+	Field, Format string
+	// Zone is nil if the file names none.
+	Zone *time.Location
+}
+
+// Sink lists where results go. Those not named are nil.
+type Sink struct {
+	Kafka *KafkaSink
+	MySQL *MySQLSink
+	Redis *RedisSink
+}
+
+// KafkaSink is an output topic.
+type KafkaSink struct {
+	Topic string
+	// Format is empty if untouched records keep their bytes, and all others are JSON.
+	Format string
+	Schema Schema
+}
+
+// MySQLSink is a table with one row a key and window.
+type MySQLSink struct {
+	DSN   Secret
+	Table string
+}
+
+// RedisSink writes one hash a result.
+type RedisSink struct {
+	Server RedisServer
+	Key    string
+	TTL    time.Duration
+}
+
+// RedisServer says how to reach Redis.
+type RedisServer struct {
+	// Addresses has one entry for a standalone server. Otherwise it lists the cluster's seeds, or
+	// the sentinels that know Master.
+	Addresses        []string
+	Cluster          bool
+	Master           string
+	Username         string
+	Password         Secret
+	SentinelPassword Secret
+	DB               int
+	TLS              *tls.Config
+}
+
+// State lists the stores. The embedded one, in Dir, is used when HBase and Redis are both nil.
+type State struct {
+	Dir       string
+	HBase     *HBase
+	Redis     *RedisServer
+	Retention time.Duration
+	Memory    int64
+}
+
+// HBase describes the state table. Zero values stand for the store's defaults.
+type HBase struct {
+	ZooKeeper []string
+	ZNode     string
+	Table     string
+	Regions   int
+	// Layout is "columns" or "compact".
+	Layout string
+}
+
+// HTTP describes the listener, which is off if Listen is empty.
+type HTTP struct {
+	Listen string
+	Token  Secret
+}
+
+// Variant returns a copy that runs under another name, with a dead-letter topic of its own. Its
+// sinks and stores can be changed without touching the original's.
+func (p *Pipeline) Variant(name string) *Pipeline {
+	v := *p
+	v.Name, v.DeadLetterTopic = name, deadLetterTopic(name)
+	v.Steps = slices.Clone(p.Steps)
+	v.Sink = Sink{Kafka: clone(p.Sink.Kafka), MySQL: clone(p.Sink.MySQL), Redis: clone(p.Sink.Redis)}
+	v.State.HBase, v.State.Redis = clone(p.State.HBase), clone(p.State.Redis)
+	return &v
+}
+
+func deadLetterTopic(name string) string { return name + ".dead-letter" }
+
+func clone[T any](original *T) *T {
+	if original == nil {
+		return nil
+	}
+	return new(*original)
+}

@@ -1,0 +1,67 @@
+package pipeline
+
+import "github.com/go-sql-driver/mysql"
+
+const redacted = "[secret]"
+
+// Secret is text that never prints. It sits behind a pointer, which even a dump of private fields
+// shows only as an address.
+type Secret struct {
+	text *string
+}
+
+// NewSecret hides text.
+func NewSecret(text string) Secret { return Secret{&text} }
+
+// Reveal returns the text, which is empty if none was set.
+func (s Secret) Reveal() string {
+	if s.text == nil {
+		return ""
+	}
+	return *s.text
+}
+
+func (Secret) String() string { return redacted }
+
+// MarshalText keeps the secret out of JSON and YAML.
+func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+// Secrets returns every password and token of the pipeline, so that text from elsewhere, such as a
+// server's error, can be cleared of them.
+func (p *Pipeline) Secrets() []string {
+	secrets := []Secret{p.HTTP.Token}
+	servers := []*RedisServer{p.State.Redis}
+	registries := []*Registry{p.Source.Schema.Registry}
+	if p.Kafka.SASL != nil {
+		secrets = append(secrets, p.Kafka.SASL.Password)
+	}
+	if p.Sink.Kafka != nil {
+		registries = append(registries, p.Sink.Kafka.Schema.Registry)
+	}
+	if p.Sink.Redis != nil {
+		servers = append(servers, &p.Sink.Redis.Server)
+	}
+	if p.Sink.MySQL != nil {
+		secrets = append(secrets, p.Sink.MySQL.DSN)
+		if dsn, err := mysql.ParseDSN(p.Sink.MySQL.DSN.Reveal()); err == nil {
+			secrets = append(secrets, NewSecret(dsn.Passwd))
+		}
+	}
+	for _, server := range servers {
+		if server != nil {
+			secrets = append(secrets, server.Password, server.SentinelPassword)
+		}
+	}
+	for _, registry := range registries {
+		if registry != nil {
+			secrets = append(secrets, registry.Password, registry.Token)
+		}
+	}
+	var texts []string
+	for _, secret := range secrets {
+		if text := secret.Reveal(); text != "" {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
