@@ -1,0 +1,92 @@
+package web
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/semel/semel/internal/pipeline"
+)
+
+// Topology is the body of /api/topology: the path of a record, with no server's address.
+type Topology struct {
+	Source          Node   `json:"source"`
+	Steps           []Node `json:"steps"`
+	Sinks           []Node `json:"sinks"`
+	DeadLetterTopic string `json:"dead_letter_topic"`
+}
+
+// Node is a source, a step or a sink.
+type Node struct {
+	Kind    string   `json:"kind"`
+	Name    string   `json:"name"`
+	Details []string `json:"details,omitempty"`
+	// Key lists the key fields of a stateful step.
+	Key []string `json:"key,omitempty"`
+}
+
+// Describe draws a pipeline for the page. The route is open to all, and an expression may name a
+// user, so it gives no expression's text.
+func Describe(p *pipeline.Pipeline) Topology {
+	t := Topology{Source: Node{Kind: "source", Name: p.Source.Topic}, Steps: []Node{}, DeadLetterTopic: p.DeadLetterTopic}
+	if p.Source.KeyedBy != "" {
+		t.Source.note("keyed by %s", p.Source.KeyedBy)
+	}
+	if p.Source.Time != nil {
+		t.Source.note("time from %s", p.Source.Time.Field)
+	}
+	for i, step := range p.Steps {
+		t.Steps = append(t.Steps, describeStep(i, step))
+	}
+	if sink := p.Sink.Kafka; sink != nil {
+		t.Sinks = append(t.Sinks, Node{Kind: "kafka", Name: sink.Topic})
+	}
+	if sink := p.Sink.MySQL; sink != nil {
+		t.Sinks = append(t.Sinks, Node{Kind: "mysql", Name: sink.Table})
+	}
+	if sink := p.Sink.Redis; sink != nil {
+		t.Sinks = append(t.Sinks, Node{Kind: "redis", Name: sink.Key})
+	}
+	return t
+}
+
+func describeStep(index int, step pipeline.Step) Node {
+	node := Node{Kind: "filter", Name: fmt.Sprintf("step %d", index+1)}
+	if keyed := step.Keyed(); keyed != nil {
+		node.Name, node.Key = keyed.Name, keyed.Key
+	}
+	switch {
+	case step.Select != nil:
+		node.Kind = "select"
+		node.note("%d fields", len(step.Select))
+	case step.Dedup != nil:
+		node.Kind = "dedup"
+		if dedup := step.Dedup; dedup.HasWithin && dedup.AnchorLast {
+			node.note("within %s of the latest record", span(dedup.Within))
+		} else if dedup.HasWithin {
+			node.note("within %s of the first record", span(dedup.Within))
+		}
+		if step.Dedup.Per > 0 {
+			node.note("per %s", span(step.Dedup.Per))
+		}
+		if step.Dedup.Mark {
+			node.note("marks %s", step.Dedup.Field)
+		}
+	case step.Window != nil:
+		node.Kind = "window"
+		node.note("%s every %s, grace %s", span(step.Window.Size), span(step.Window.Every), span(step.Window.Grace))
+		for _, aggregate := range step.Window.Aggregates {
+			node.note("%s: %s %s", aggregate.Field, aggregate.Kind, aggregate.Of)
+		}
+	}
+	return node
+}
+
+func (n *Node) note(format string, args ...any) {
+	n.Details = append(n.Details, strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+// span writes 1h for Go's 1h0m0s.
+func span(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
