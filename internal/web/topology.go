@@ -3,7 +3,6 @@ package web
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/semel/semel/internal/pipeline"
 )
@@ -62,19 +61,19 @@ func describeStep(index int, step pipeline.Step) Node {
 	case step.Dedup != nil:
 		node.Kind = "dedup"
 		if dedup := step.Dedup; dedup.HasWithin && dedup.AnchorLast {
-			node.note("within %s of the latest record", span(dedup.Within))
+			node.note("within %s of the latest record", pipeline.FormatDuration(dedup.Within))
 		} else if dedup.HasWithin {
-			node.note("within %s of the first record", span(dedup.Within))
+			node.note("within %s of the first record", pipeline.FormatDuration(dedup.Within))
 		}
 		if step.Dedup.Per > 0 {
-			node.note("per %s", span(step.Dedup.Per))
+			node.note("per %s", pipeline.FormatDuration(step.Dedup.Per))
 		}
 		if step.Dedup.Mark {
 			node.note("marks %s", step.Dedup.Field)
 		}
 	case step.Window != nil:
 		node.Kind = "window"
-		node.note("%s every %s, grace %s", span(step.Window.Size), span(step.Window.Every), span(step.Window.Grace))
+		node.note("%s every %s, grace %s", pipeline.FormatDuration(step.Window.Size), pipeline.FormatDuration(step.Window.Every), pipeline.FormatDuration(step.Window.Grace))
 		for _, aggregate := range step.Window.Aggregates {
 			node.note("%s: %s %s", aggregate.Field, aggregate.Kind, aggregate.Of)
 		}
@@ -84,9 +83,4 @@ func describeStep(index int, step pipeline.Step) Node {
 
 func (n *Node) note(format string, args ...any) {
 	n.Details = append(n.Details, strings.TrimSpace(fmt.Sprintf(format, args...)))
-}
-
-// span writes 1h for Go's 1h0m0s.
-func span(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

@@ -1,0 +1,11 @@
+# Runs the integration suite. Tests that kill a server start a private one, so the servers are here too.
+FROM golang:1.26-bookworm
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends \
+      openjdk-17-jre-headless maven redis-server redis-sentinel mariadb-server chromium prometheus kcat procps \
+ && rm -rf /var/lib/apt/lists/*
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+CMD ["go", "test", "-tags", "integration", "-count=1", "-timeout=60m", "./integration/..."]
