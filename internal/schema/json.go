@@ -1,0 +1,162 @@
+package schema
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+	"github.com/tidwall/gjson"
+)
+
+// The JSON forms that Avro and Protobuf values share, in both directions.
+
+var errNotUTF8 = errors.New("the string is not UTF-8")
+
+// jsonWriter writes one record, within a size.
+type jsonWriter struct {
+	jx.Writer
+	end, limit int
+	depth      int
+}
+
+func newJSONWriter(dst []byte, limit int) jsonWriter {
+	return jsonWriter{Writer: jx.Writer{Buf: dst}, end: len(dst) + limit, limit: limit}
+}
+
+func (w *jsonWriter) checkSize() error {
+	if len(w.Buf) > w.end {
+		return tooLarge(w.limit)
+	}
+	return nil
+}
+
+func (w *jsonWriter) open(bracket byte) error {
+	if w.depth++; w.depth > maxDepth {
+		return errTooDeep
+	}
+	w.Buf = append(w.Buf, bracket)
+	return w.checkSize()
+}
+
+// close replaces the comma that follows every member.
+func (w *jsonWriter) close(bracket byte) error {
+	if w.depth--; w.Buf[len(w.Buf)-1] == ',' {
+		w.Buf = w.Buf[:len(w.Buf)-1]
+	}
+	w.Buf = append(w.Buf, bracket)
+	return w.checkSize()
+}
+
+func (w *jsonWriter) text(text []byte) error {
+	if !utf8.Valid(text) {
+		return errNotUTF8
+	}
+	w.ByteStr(text)
+	return nil
+}
+
+func (w *jsonWriter) binary(data []byte) {
+	w.Buf = append(base64.StdEncoding.AppendEncode(append(w.Buf, '"'), data), '"')
+}
+
+func (w *jsonWriter) time(t time.Time, layout string) {
+	w.Buf = append(t.UTC().AppendFormat(append(w.Buf, '"'), layout), '"')
+}
+
+func (w *jsonWriter) float(f float64, bits int) {
+	switch {
+	case math.IsNaN(f):
+		w.Str("NaN")
+	case math.IsInf(f, 1):
+		w.Str("Infinity")
+	case math.IsInf(f, -1):
+		w.Str("-Infinity")
+	default:
+		w.Float(f, bits)
+	}
+}
+
+func parseObject(object []byte) (gjson.Result, error) {
+	if !jx.Valid(object) || jx.DecodeBytes(object).Next() != jx.Object {
+		return gjson.Result{}, errors.New("the record is not a JSON object")
+	}
+	return gjson.ParseBytes(object), nil
+}
+
+func mismatch(v gjson.Result, want string) error {
+	if !v.Exists() {
+		return errors.New("it is missing, and the schema gives no default")
+	}
+	return fmt.Errorf("%.60s is not %s", v.Raw, want)
+}
+
+// scalarText lets text stand for a number or a boolean, and the reverse, as it does in keys.
+func scalarText(v gjson.Result) (string, bool) {
+	if v.Type == gjson.String {
+		return v.Str, true
+	}
+	return v.Raw, v.Type != gjson.Null && v.Type != gjson.JSON
+}
+
+func toString(v gjson.Result) (string, error) {
+	text, ok := scalarText(v)
+	if !ok || !utf8.ValidString(text) {
+		return "", mismatch(v, "a string")
+	}
+	return text, nil
+}
+
+func toBool(v gjson.Result) (bool, error) {
+	text, _ := scalarText(v)
+	if text != "true" && text != "false" {
+		return false, mismatch(v, "true or false")
+	}
+	return text == "true", nil
+}
+
+// integerText rewrites 12.0 and 1.2e1 as 12, where a float holds them exactly.
+func integerText(v gjson.Result) string {
+	if v.Type == gjson.Number && v.Num == math.Trunc(v.Num) && math.Abs(v.Num) < 1<<53 {
+		return strconv.FormatInt(int64(v.Num), 10)
+	}
+	text, _ := scalarText(v)
+	return text
+}
+
+func toInt(v gjson.Result, bits int) (int64, error) {
+	n, err := strconv.ParseInt(integerText(v), 10, bits)
+	if err != nil {
+		return 0, mismatch(v, fmt.Sprintf("a whole number of %d bits", bits))
+	}
+	return n, nil
+}
+
+func toUint(v gjson.Result, bits int) (uint64, error) {
+	n, err := strconv.ParseUint(integerText(v), 10, bits)
+	if err != nil {
+		return 0, mismatch(v, fmt.Sprintf("an unsigned number of %d bits", bits))
+	}
+	return n, nil
+}
+
+func toFloat(v gjson.Result, bits int) (float64, error) {
+	text, _ := scalarText(v)
+	f, err := strconv.ParseFloat(text, bits)
+	if err != nil {
+		return 0, mismatch(v, fmt.Sprintf("a float of %d bits", bits))
+	}
+	return f, nil
+}
+
+func toBytes(v gjson.Result) ([]byte, error) {
+	data, err := base64.StdEncoding.DecodeString(v.Str)
+	if err != nil || v.Type != gjson.String {
+		return nil, mismatch(v, "base64")
+	}
+	return data, nil
+}
