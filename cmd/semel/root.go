@@ -81,6 +81,7 @@ func newRoot() *cobra.Command {
   semel check pipeline.yaml
   semel run pipeline.yaml --input events.jsonl
   semel run pipeline.yaml`,
+		Version:       semelVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -95,19 +95,20 @@ func (l *Layout) Scan(r *Record, value []byte) error {
 	if extra := l.slots - len(r.near); extra > 0 {
 		r.far = append(r.far[:0], make([]span, extra)...)
 	}
-	var d jx.Decoder
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
 	d.ResetBytes(value)
 	if kind := d.Next(); kind != jx.Object {
 		return notAnObject(value, kind)
 	}
-	err := r.scanObject(&d, &l.root)
+	err := r.scanObject(d, &l.root)
 	if len(value) > MaxDepth && tooDeep(value) {
 		return refuse(TooLarge, "the record is nested more than %d levels deep", MaxDepth)
 	}
 	switch {
 	case err != nil:
 		return refuse(Malformed, "invalid JSON: %s", rootCause(err))
-	case !atEnd(&d):
+	case !atEnd(d):
 		return refuse(Malformed, "more follows the JSON object")
 	case !utf8.Valid(value):
 		return refuse(Malformed, "the record is not valid UTF-8")
@@ -150,9 +151,10 @@ func (r *Record) scanField(d *jx.Decoder, b *branch) error {
 	if len(b.children) == 0 || raw[0] != '{' {
 		return nil
 	}
-	var inner jx.Decoder
+	inner := jx.GetDecoder()
+	defer jx.PutDecoder(inner)
 	inner.ResetBytes(raw)
-	return r.scanObject(&inner, b)
+	return r.scanObject(inner, b)
 }
 
 // forget clears what an earlier object of the same name held.

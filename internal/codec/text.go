@@ -87,7 +87,8 @@ func unquote(scratch, raw []byte) (text, rest []byte) {
 
 // AppendString adds text to dst as a JSON string.
 func AppendString(dst, text []byte) []byte {
-	w := jx.Writer{Buf: dst}
+	w := jx.GetWriter()
+	defer jx.PutWriter(w)
 	w.ByteStr(text)
-	return w.Buf
+	return append(dst, w.Buf...)
 }

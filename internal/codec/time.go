@@ -139,6 +139,7 @@ func (f *TimeFormat) Append(dst []byte, millis int64) []byte {
 	case "datetime":
 		layout = time.DateTime + ".999"
 	}
-	var text [64]byte
-	return AppendString(dst, t.AppendFormat(text[:0], layout))
+	// The room after dst holds the text until it is quoted.
+	text := t.AppendFormat(dst, layout)
+	return AppendString(text[:len(dst)], text[len(dst):])
 }

@@ -1,0 +1,268 @@
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func path(t testing.TB, dotted string) Path {
+	t.Helper()
+	p, err := ParsePath(dotted)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func scan(t testing.TB, l *Layout, value string) *Record {
+	t.Helper()
+	r := new(Record)
+	if err := l.Scan(r, []byte(value)); err != nil {
+		t.Fatalf("%s: %v", value, err)
+	}
+	return r
+}
+
+// scanField finds one field of a record.
+func scanField(t testing.TB, dotted, value string) (*Record, Field) {
+	t.Helper()
+	var l Layout
+	f := l.Field(path(t, dotted))
+	return scan(t, &l, value), f
+}
+
+func reason(err error) string {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal.Reason
+	}
+	return fmt.Sprint(err)
+}
+
+var malformedRecords = []string{
+	``, ` `, `null`, `1`, `"a"`, `[{}]`, `{`, `{"a"`, `{"a":`, `{"a":1`, `{"a":1,}`, `{,}`, `{"a" 1}`, `{a:1}`, `{'a':1}`,
+	`{"a":01}`, `{"a":1.}`, `{"a":NaN}`, `{"a":tru}`, `{"z":[1,]}`, `{"z":"\x"}`, `{"a":"\u12"}`, "{\"a\":\"\n\"}", "{\"a\":\"\xff\"}",
+	`{}{}`, `{} x`, `{}-`, `{}"`, `{}[`, `{}t`, `{},`, `{}}`, "{}\x00", "\x00\x00\x00\x00\x01", "\ufeff{}", `{"a":{"b":1}`,
+}
+
+func TestAnythingButOneObjectIsMalformed(t *testing.T) {
+	var l Layout
+	l.Field(Path{"a", "b"})
+	for _, value := range malformedRecords {
+		if got := reason(l.Scan(new(Record), []byte(value))); got != Malformed {
+			t.Errorf("%q: got %s", value, got)
+		}
+	}
+	if got := reason(l.Scan(new(Record), nil)); got != Malformed {
+		t.Errorf("a null value: got %s", got)
+	}
+}
+
+func TestDepthLimit(t *testing.T) {
+	nested := func(levels int, open, end string) string {
+		return `{"a":` + strings.Repeat(open, levels-1) + "1" + strings.Repeat(end, levels-1) + "}"
+	}
+	for value, want := range map[string]string{
+		nested(1000, "[", "]"):                         "<nil>",
+		nested(1000, `{"a":`, "}"):                     "<nil>",
+		nested(1001, "[", "]"):                         TooLarge,
+		nested(1001, `{"a":`, "}"):                     TooLarge,
+		nested(1_000_000, "[", ""):                     TooLarge,
+		`{"a":"` + strings.Repeat("[", 5000) + `"}`:    "<nil>",
+		`{"a":[` + strings.Repeat("[],", 5000) + `1]}`: "<nil>",
+	} {
+		if got := reason(new(Layout).Scan(new(Record), []byte(value))); got != want {
+			t.Errorf("%.20s... of %d bytes: got %s, want %s", value, len(value), got, want)
+		}
+	}
+}
+
+func TestFindsFields(t *testing.T) {
+	for _, c := range []struct{ path, value, want string }{
+		{"a", ` { "b" : 1 , "a" : [ 1 ] } `, `[ 1 ]`},
+		{"a", `{"\u0061":1}`, `1`},
+		{"a", `{"a":1,"a":2}`, `2`},
+		{"a", `{"b":{"a":1}}`, ``},
+		{"a.b", `{"a":{"b":"x"}}`, `"x"`},
+		{"a.b", `{"a":{"b":"x"},"a":{}}`, ``},
+		{"a.b", `{"a":[{"b":1}]}`, ``},
+		{"a.b", `{"a.b":1}`, ``},
+		{`a\.b`, `{"a.b":1}`, `1`},
+	} {
+		r, f := scanField(t, c.path, c.value)
+		if got := string(r.Raw(f)); got != c.want {
+			t.Errorf("%s of %s: got %q, want %q", c.path, c.value, got, c.want)
+		}
+	}
+}
+
+func TestManyFieldsAndReuse(t *testing.T) {
+	var l Layout
+	var last Field
+	for i := range 20 {
+		last = l.Field(Path{fmt.Sprint("f", i)})
+	}
+	r := scan(t, &l, `{"f19":true}`)
+	if got := string(r.Raw(last)); got != "true" {
+		t.Fatalf("got %q", got)
+	}
+	if err := l.Scan(r, []byte(`{"other":1234}`)); err != nil || len(r.Raw(last)) != 0 {
+		t.Fatalf("the last record's field is still there: %q, %v", r.Raw(last), err)
+	}
+}
+
+func TestKeyText(t *testing.T) {
+	for _, c := range []struct {
+		raw  string
+		n    Normalize
+		want string
+	}{
+		{raw: `123`, want: "123"},
+		{raw: `"123"`, want: "123"},
+		{raw: `1.50`, want: "1.50"},
+		{raw: `18446744073709551615`, want: "18446744073709551615"},
+		{raw: `"\u4eac"`, want: "京"},
+		{raw: `"\ud83d\ude00"`, want: "😀"},
+		{raw: `false`, want: "false"},
+		{raw: `" Jfk "`, want: " Jfk "},
+		{raw: `" Jfk\t"`, n: Normalize{Trim: true}, want: "Jfk"},
+		{raw: `" \u00c9T\u00c9 "`, n: Normalize{Trim: true, Lower: true}, want: "été"},
+		{raw: `" "`, n: Normalize{Trim: true}, want: MissingKey},
+		{raw: `""`, want: MissingKey},
+		{raw: `null`, want: MissingKey},
+		{raw: `{}`, want: MissingKey},
+		{raw: `[1]`, want: MissingKey},
+	} {
+		r, f := scanField(t, "k", `{"k":`+c.raw+`}`)
+		text, err := r.Text(make([]byte, 8), f, c.n)
+		if got := string(text); err != nil && reason(err) != c.want || err == nil && got != c.want {
+			t.Errorf("%s: got %q, %v, want %q", c.raw, got, err, c.want)
+		}
+	}
+}
+
+func TestCheckKey(t *testing.T) {
+	r, f := scanField(t, "id", `{"id":17}`)
+	for key, want := range map[string]string{"17": "<nil>", "18": KeyMismatch, `"17"`: KeyMismatch, "": KeyMismatch} {
+		if got := reason(r.CheckKey([]byte(key), f)); got != want {
+			t.Errorf("key %q: got %s, want %s", key, got, want)
+		}
+	}
+	r, f = scanField(t, "id", `{}`)
+	if got := reason(r.CheckKey(nil, f)); got != MissingKey {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestMark(t *testing.T) {
+	for _, c := range []struct{ path, value, want string }{
+		{"dup", `{}`, `{"dup":true}`},
+		{"dup", "{ \"a\": 1.0 }\n", "{ \"a\": 1.0,\"dup\":true }\n"},
+		{"dup", `{"a":"{"}`, `{"a":"{","dup":true}`},
+		{"dup", `{"dup": "no", "a":{"dup":1}}`, `{"dup": true, "a":{"dup":1}}`},
+		{"m.dup", `{"a":1}`, `{"a":1,"m":{"dup":true}}`},
+		{"m.dup", `{"m":{ },"a":1}`, `{"m":{"dup":true },"a":1}`},
+		{"m.dup", `{"m":{"x":1,"dup":false}}`, `{"m":{"x":1,"dup":true}}`},
+		{"m.dup", `{"m":null,"a":1}`, `{"m":{"dup":true},"a":1}`},
+		{`say "x"`, `{}`, `{"say \"x\"":true}`},
+	} {
+		var l Layout
+		marker := NewMarker(&l, path(t, c.path))
+		if got := string(marker.Append(nil, scan(t, &l, c.value), true)); got != c.want {
+			t.Errorf("%s in %s: got %s, want %s", c.path, c.value, got, c.want)
+		}
+	}
+}
+
+func TestShapeNestsPaths(t *testing.T) {
+	shape := NewShape([]Path{{"u", "id"}, {"n"}, {"u", "geo", "city"}})
+	got := shape.Append(nil, func(dst []byte, i int) []byte { return fmt.Append(dst, i) })
+	if want := `{"u":{"id":0,"geo":{"city":2}},"n":1}`; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func decodeStandard(value []byte) (map[string]any, error) {
+	var object map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	decoder.UseNumber()
+	err := decoder.Decode(&object)
+	return object, err
+}
+
+// FuzzRecord holds the scanner and the marker to encoding/json.
+func FuzzRecord(f *testing.F) {
+	for _, value := range append(malformedRecords, `{"k":"\u4eac","a":{"b":1e3,"dup":[]}}`, `{"a":{"b":1},"a":2,"k":-0}`) {
+		f.Add([]byte(value))
+	}
+	var l Layout
+	key, nested, marker := l.Field(Path{"k"}), l.Field(Path{"a", "b"}), NewMarker(&l, Path{"a", "dup"})
+	f.Fuzz(func(t *testing.T, value []byte) {
+		var r Record
+		err := l.Scan(&r, value)
+		want, _ := decodeStandard(value)
+		if valid := json.Valid(value) && utf8.Valid(value) && want != nil; valid != (err == nil) && reason(err) != TooLarge {
+			t.Fatalf("valid is %v, and Scan gave %v", valid, err)
+		}
+		if err != nil {
+			return
+		}
+		if text, isString := want["k"].(string); isString && !strings.ContainsRune(text, utf8.RuneError) {
+			if got, _ := r.Text(nil, key, Normalize{}); string(got) != text {
+				t.Fatalf("k is %q, want %q", got, text)
+			}
+		}
+		inner, isObject := want["a"].(map[string]any)
+		if _, present := inner["b"]; present != (len(r.Raw(nested)) > 0) {
+			t.Fatalf("a.b is %q", r.Raw(nested))
+		}
+		if !isObject {
+			inner = map[string]any{}
+		}
+		inner["dup"], want["a"] = false, inner
+		marked := marker.Append(nil, &r, false)
+		if got, err := decodeStandard(marked); err != nil || !json.Valid(marked) || !reflect.DeepEqual(got, want) {
+			t.Fatalf("marked as %s", marked)
+		}
+	})
+}
+
+// readEvent returns a function that does to one record all that a dedup pipeline does.
+func readEvent(t testing.TB) func() {
+	value := []byte(`{"user_id":"u1234567","event_time":1714567800123,"event_type":"click","payload":"0123456789abcdef0123456789abcdef0123456789abcdef"}`)
+	var l Layout
+	user, at, kind := l.Field(Path{"user_id"}), l.Field(Path{"event_time"}), l.Field(Path{"event_type"})
+	marker := NewMarker(&l, Path{"is_deduplicated"})
+	format, _ := NewTimeFormat("unix_ms", nil)
+	key, out := []byte("u1234567"), make([]byte, 0, 256)
+	return func() {
+		var r Record
+		var scratch [64]byte
+		scanErr := l.Scan(&r, value)
+		_, timeErr := r.Time(at, &format)
+		_, textErr := r.Text(scratch[:], kind, Normalize{Lower: true})
+		if scanErr != nil || timeErr != nil || textErr != nil || r.CheckKey(key, user) != nil {
+			t.Fatal("the record was refused")
+		}
+		out = marker.Append(out[:0], &r, true)
+	}
+}
+
+func TestReadingAllocatesNothing(t *testing.T) {
+	if n := testing.AllocsPerRun(100, readEvent(t)); n != 0 {
+		t.Errorf("%v allocations a record", n)
+	}
+}
+
+func BenchmarkRecord(b *testing.B) {
+	read := readEvent(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		read()
+	}
+}
