@@ -1,0 +1,32 @@
+package pebble
+
+import "encoding/binary"
+
+// A key is the partition, in four bytes, and a tag. A checkpoint sorts just before its partition's
+// entries, so that a table with both overlaps no other partition.
+const (
+	checkpointTag = 'c'
+	entryTag      = 'e'
+	prefixSize    = 5
+)
+
+// These sort after every partition.
+var (
+	settingsStart = []byte("\xff")
+	formatKey     = []byte("\xffformat")
+	sweptKey      = []byte("\xffswept")
+)
+
+func appendPrefix(dst []byte, partition int32, tag byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(partition)), tag)
+}
+
+func checkpointKey(partition int32) []byte {
+	return appendPrefix(make([]byte, 0, prefixSize), partition, checkpointTag)
+}
+
+func appendEntryKey(dst []byte, partition int32, key []byte) []byte {
+	return append(appendPrefix(dst, partition, entryTag), key...)
+}
+
+func partitionOf(key []byte) int32 { return int32(binary.BigEndian.Uint32(key)) }

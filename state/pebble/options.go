@@ -1,0 +1,48 @@
+package pebble
+
+import (
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"go.uber.org/zap"
+)
+
+const (
+	// cacheSize covers the memtables too: Pebble reserves their memory from the cache.
+	cacheSize = 40 << 20
+	// Only small batches pass through a memtable.
+	memTableSize = 2 << 20
+)
+
+func newOptions(lock *pebble.Lock, logger *zap.Logger) *pebble.Options {
+	options := &pebble.Options{
+		Lock:   lock,
+		Logger: quietLogger{logger.Named("pebble").Sugar()},
+		// Pinned, so that a newer Pebble does not change the files by itself.
+		FormatMajorVersion:          pebble.FormatValueSeparation,
+		CacheSize:                   cacheSize,
+		MemTableSize:                memTableSize,
+		MemTableStopWritesThreshold: 4,
+		// Each large batch adds a level-0 table to its partition. Reads are rare and filtered, so
+		// merging many tables at once saves more than it costs them.
+		L0CompactionThreshold: 32,
+		L0StopWritesThreshold: 1000,
+		LBaseMaxBytes:         256 << 20,
+		MaxOpenFiles:          512,
+	}
+	options.TargetFileSizes[0] = 8 << 20
+	options.Experimental.ReadSamplingMultiplier = -1 // reads start no compactions
+	options.Levels[0] = pebble.LevelOptions{
+		BlockSize:      8 << 10,
+		IndexBlockSize: 64 << 10,
+		FilterPolicy:   bloom.FilterPolicy(10),
+		Compression:    func() *sstable.CompressionProfile { return sstable.SnappyCompression },
+	}
+	options.EnsureDefaults()
+	return options
+}
+
+// quietLogger moves Pebble's routine messages to the debug level.
+type quietLogger struct{ *zap.SugaredLogger }
+
+func (l quietLogger) Infof(format string, args ...any) { l.Debugf(format, args...) }

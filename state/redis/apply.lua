@@ -1,0 +1,71 @@
+-- One step of a write. A step runs only on top of the step before it, so the checkpoint, which the
+-- last step sets, never covers a step that a flush, a rollback or another writer undid.
+--
+-- After the fixed arguments come groups: a segment, or '' to remove; 'timers' or 'plain'; a count;
+-- that many keys; and, unless it removes, as many entries.
+local expected, step_before, step, is_last, replacement, horizon = unpack(ARGV, 1, 6)
+if checkpoint ~= expected or (step_before ~= '' and step_before ~= last_step) then
+  return {format, 'conflict'}
+end
+-- This write comes first because a server that is full refuses only a script's first write.
+redis.call('HSET', head, 'format', format, 'checkpoint', checkpoint, 'step', step)
+
+local function drop(segment)
+  redis.call('HDEL', head, segment)
+  redis.call('UNLINK', entries_of(segment), timers_of(segment))
+end
+
+if expected == '' and step_before == '' then
+  for _, segment in ipairs(segments) do drop(segment) end
+  segments = {}
+end
+
+local function add(segment)
+  -- Keys of these names can only be left from a head that was deleted.
+  redis.call('UNLINK', entries_of(segment), timers_of(segment))
+  redis.call('HSET', entries_of(segment), '', '')
+  redis.call('ZADD', timers_of(segment), 0, '')
+  redis.call('HSET', head, segment, '')
+  segments[#segments + 1] = segment
+end
+
+local at = 7
+while at <= #ARGV do
+  local home, are_timers, count = ARGV[at], ARGV[at + 1] == 'timers', tonumber(ARGV[at + 2])
+  local first, last = at + 3, at + 2 + count
+  at = last + 1
+
+  -- A key lives in one segment, so dropping a segment never uncovers an older entry.
+  local is_known = false
+  for _, segment in ipairs(segments) do
+    if segment == home then
+      is_known = true
+    elseif redis.call('HDEL', entries_of(segment), unpack(ARGV, first, last)) > 0 and are_timers then
+      redis.call('ZREM', timers_of(segment), unpack(ARGV, first, last))
+    end
+  end
+
+  if home ~= '' then
+    if not is_known then add(home) end
+    local members = {}
+    for i = 1, count do
+      members[2 * i - 1], members[2 * i] = ARGV[first + i - 1], ARGV[last + i]
+    end
+    redis.call('HSET', entries_of(home), unpack(members))
+    if are_timers then
+      for i = 1, count do members[2 * i - 1], members[2 * i] = '0', ARGV[first + i - 1] end
+      redis.call('ZADD', timers_of(home), unpack(members))
+    end
+    at = at + count
+  end
+end
+
+if is_last == '1' then
+  redis.call('HSET', head, 'checkpoint', replacement)
+  redis.call('HDEL', head, 'step')
+  -- UNLINK frees memory on another thread, so this is quick whatever a segment's size.
+  for _, segment in ipairs(segments) do
+    if tonumber(segment) <= tonumber(horizon) then drop(segment) end
+  end
+end
+return {format, 'ok'}
