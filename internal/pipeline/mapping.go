@@ -16,6 +16,12 @@ type mapping struct {
 	known   []string
 	// missing maps each required key that is absent to its hint.
 	missing map[string]string
+	checks  []check
+}
+
+type check struct {
+	hint string
+	run  func() error
 }
 
 type entry struct {
@@ -81,6 +87,7 @@ func (v value) mapping(example string, read func(*mapping)) {
 		return
 	}
 	m := &mapping{value: v, entries: entries, missing: map[string]string{}}
+	before := len(v.doc.problems)
 	read(m)
 	for _, e := range entries {
 		if !slices.Contains(m.known, e.key) {
@@ -92,7 +99,25 @@ func (v value) mapping(example string, read func(*mapping)) {
 			m.child(key, nil, m.line).fail(hint, "is missing")
 		}
 	}
+	if len(v.doc.problems) > before || v.unused {
+		return
+	}
+	for _, c := range m.checks {
+		if err := c.run(); err != nil {
+			for cause := range strings.Lines(err.Error()) {
+				v.fail(c.hint, "cannot be used: %s", strings.TrimSpace(cause))
+			}
+		}
+	}
 }
+
+// verify asks the package that will use the mapping's values whether it takes them. It does so at
+// the mapping's end, and only if that has no other mistake, which it would repeat.
+func (m *mapping) verify(hint string, run func() error) {
+	m.checks = append(m.checks, check{hint, run})
+}
+
+func errorOf[T any](_ T, err error) error { return err }
 
 func (m *mapping) reportUnknown(e entry) {
 	// What follows a colon is a value, and may be a password.

@@ -133,6 +133,7 @@ type RedisServer struct {
 	Master           string
 	Username         string
 	Password         Secret
+	SentinelUsername string
 	SentinelPassword Secret
 	DB               int
 	TLS              *tls.Config

@@ -16,6 +16,7 @@ const (
 	defaultMaxRecordSize = 16 << 20
 
 	formatJSON = "json"
+	schemaHint = "schema.file is an .avsc or .proto file, relative to the pipeline file"
 )
 
 // Options say how a pipeline file is read.
@@ -72,7 +73,7 @@ func (r *reader) read(m *mapping) {
 	r.Name = m.need("name", "my-pipeline").identifier(120)
 	r.Version = m.get("version").text()
 	r.Kafka = readKafka(m.get("kafka").unusedIf(r.offline))
-	r.State = readState(m.get("state").unusedIf(r.offline))
+	r.readState(m.get("state").unusedIf(r.offline))
 	r.HTTP = readHTTP(m.get("http").unusedIf(r.offline))
 
 	r.Source = Source{Format: formatJSON, MaxFuture: defaultMaxFuture, MaxRecordSize: defaultMaxRecordSize}
@@ -122,6 +123,12 @@ func (r *reader) readSource(m *mapping) {
 	s.Start = parsed(m.get("start"), s.Start, "use earliest, latest or a time such as 2024-05-01T00:00:00Z", ParseStart)
 	s.Format, s.Schema = r.readFormat(m, false)
 	s.Format = cmp.Or(s.Format, formatJSON)
+	m.verify(schemaHint, func() error {
+		if r.offline {
+			return nil
+		}
+		return errorOf(r.SourceDecoder())
+	})
 	m.get("time").mapping("time: {field: event_time, format: unix_ms}", func(m *mapping) {
 		s.Time = &Time{Field: m.need("field", "event_time").field(), Zone: m.get("zone").zone()}
 		var format codec.TimeFormat

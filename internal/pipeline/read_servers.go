@@ -85,8 +85,9 @@ func (v value) content() []byte {
 	return data
 }
 
-func readState(v value) State {
-	s := State{Dir: processor.DefaultStateDir, Retention: processor.DefaultRetention, Memory: processor.DefaultMemory}
+func (r *reader) readState(v value) {
+	s := &r.State
+	*s = State{Dir: processor.DefaultStateDir, Retention: processor.DefaultRetention, Memory: processor.DefaultMemory}
 	v.mapping("state: {dir: ./semel-data}", func(m *mapping) {
 		s.Dir = cmp.Or(m.get("dir").text(), s.Dir)
 		m.get("hbase").mapping("hbase: {zookeeper: [host:2181], table: state}", func(m *mapping) {
@@ -94,15 +95,17 @@ func readState(v value) State {
 				ZooKeeper: m.need("zookeeper", `["host:2181"]`).addresses("2181"),
 				ZNode:     m.get("znode").text(),
 				Table:     m.get("table").text(),
-				Regions:   m.get("regions").integer(1, 4096),
+				Regions:   m.get("regions").integer(1, 256),
 				Layout:    m.get("layout").oneOf("columns", "compact"),
+			}
+			if r.Name != "" {
+				m.verify("see docs/stores.md", r.HBaseConfig(nil).Validate)
 			}
 		})
 		m.get("redis").mapping("redis: {address: host:6379}", func(m *mapping) { s.Redis = new(readRedisServer(m)) })
 		s.Retention = m.get("retention").positiveDuration(s.Retention)
 		s.Memory = m.get("memory").size(s.Memory, 1<<20, 1<<40)
 	})
-	return s
 }
 
 func readRedisServer(m *mapping) RedisServer {
@@ -126,7 +129,7 @@ func readRedisServer(m *mapping) RedisServer {
 		m.get("sentinel").mapping("sentinel: {master: main, addresses: [host:26379]}", func(m *mapping) {
 			r.Master = m.need("master", "main").text()
 			r.Addresses = m.need("addresses", `["host:26379"]`).addresses("26379")
-			r.SentinelPassword = m.get("password").secret()
+			r.SentinelUsername, r.SentinelPassword = m.get("username").text(), m.get("password").secret()
 		})
 	}
 	return r

@@ -1,33 +1,23 @@
 package pipeline
 
 import (
-	"regexp"
 	"slices"
+	"strings"
 )
 
-var templateField = regexp.MustCompile(`\{([^{}]+)\}`)
-
 func (r *reader) readSink(m *mapping) {
-	m.get("kafka").mapping("kafka: {topic: results}", func(m *mapping) {
-		k := &KafkaSink{Topic: r.ownTopic(m.need("topic", "results"))}
-		if k.Topic == deadLetterTopic(r.Name) {
-			m.get("topic").fail("name another topic", "is the name kept for dead letters")
-		}
-		k.Format, k.Schema = r.readFormat(m, true)
-		r.Sink.Kafka = k
-	})
+	m.get("kafka").mapping("kafka: {topic: results}", r.readKafkaSink)
 	m.get("mysql").mapping(`mysql: {dsn: "${MYSQL_DSN}", table: results}`, func(m *mapping) {
 		r.Sink.MySQL = &MySQLSink{DSN: readDSN(m.need("dsn", `"${MYSQL_DSN}"`)), Table: m.need("table", "results").text()}
-		r.needWindow(m)
+		if r.hasRows(m) {
+			m.verify("see docs/sinks.md for the table that semel writes", func() error { return errorOf(r.mysqlConfig(nil)) })
+		}
 	})
 	m.get("redis").mapping(`redis: {address: "host:6379", key: "{area}:{window_start}"}`, func(m *mapping) {
-		key := m.need("key", `"{area}:{window_start}"`)
-		r.Sink.Redis = &RedisSink{Key: key.text(), TTL: m.get("ttl").positiveDuration(0)}
+		r.Sink.Redis = &RedisSink{Key: m.need("key", `"{area}:{window_start}"`).text(), TTL: m.get("ttl").positiveDuration(0)}
 		r.Sink.Redis.Server = readRedisServer(m)
-		if r.needWindow(m) {
-			for _, use := range templateField.FindAllStringSubmatch(r.Sink.Redis.Key, -1) {
-				r.checkKnown(key, use[1])
-			}
+		if r.hasRows(m) {
+			m.verify(`a key such as "{area}:{window_start}" names every key field and one bound`, func() error { return errorOf(r.redisConfig(nil)) })
 		}
 	})
 	if len(m.entries) == 0 && !m.unused {
@@ -35,8 +25,27 @@ func (r *reader) readSink(m *mapping) {
 	}
 }
 
-// needWindow refuses a database sink for anything but window results, which alone have a row's key.
-func (r *reader) needWindow(m *mapping) bool {
+func (r *reader) readKafkaSink(m *mapping) {
+	k := &KafkaSink{Topic: r.ownTopic(m.need("topic", "results"))}
+	if k.Topic == deadLetterTopic(r.Name) {
+		m.get("topic").fail("name another topic", "is the name kept for dead letters")
+	}
+	k.Format, k.Schema = r.readFormat(m, true)
+	r.Sink.Kafka = k
+	m.verify(schemaHint, func() error {
+		encoder, err := r.SinkEncoder()
+		if encoder == nil || r.stepsBroken {
+			return err
+		}
+		if lacking := encoder.Lacks(r.WrittenFields()...); len(lacking) > 0 {
+			m.get("schema").fail("add them to the schema, or leave them out with a select", "has no place for %s", strings.Join(lacking, ", "))
+		}
+		return nil
+	})
+}
+
+// hasRows refuses a database sink for anything but window results, which alone have a row's key.
+func (r *reader) hasRows(m *mapping) bool {
 	if m.unused || r.stepsBroken {
 		return false
 	}
@@ -55,4 +64,27 @@ func (p *Pipeline) ResultWindow() *Window {
 		}
 	}
 	return nil
+}
+
+// WrittenFields returns the top-level fields that the steps put in each result.
+func (p *Pipeline) WrittenFields() []string {
+	var fields []string
+	for _, step := range p.Steps {
+		switch {
+		case step.Select != nil:
+			fields = nil
+			for _, output := range step.Select {
+				fields = append(fields, output.Field)
+			}
+		case step.Window != nil:
+			fields = step.Window.fields()
+		case step.Dedup != nil && step.Dedup.Mark:
+			fields = append(fields, step.Dedup.Field)
+		}
+	}
+	for i, field := range fields {
+		fields[i] = mustPath(field)[0]
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields)
 }

@@ -90,3 +90,11 @@ func (w *Window) Early() bool { return w.EmitUpdates || w.EmitEvery > 0 }
 func (k *Keyed) Normalize(part []byte) []byte { return k.normalization().Apply(nil, part) }
 
 func (k *Keyed) normalization() codec.Normalize { return codec.Normalize{Trim: k.Trim, Lower: k.Lower} }
+
+// fields lists the fields of a result, in order.
+func (w *Window) fields() (names []string) {
+	for _, field := range w.schema().Fields() {
+		names = append(names, field.Name)
+	}
+	return names
+}

@@ -1,0 +1,134 @@
+package pipeline
+
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/processor"
+	"github.com/semel/semel/sink/mysql"
+	redissink "github.com/semel/semel/sink/redis"
+	"github.com/semel/semel/state"
+	"github.com/semel/semel/state/hbase"
+	"github.com/semel/semel/state/pebble"
+	"github.com/semel/semel/state/redis"
+)
+
+// Config returns the processor's configuration, with stores and sinks that are not yet open.
+func (p *Pipeline) Config(logger *zap.Logger) (processor.Config, error) {
+	stores, err := p.Stores(logger)
+	if err != nil {
+		return processor.Config{}, err
+	}
+	sinks, err := p.Sinks(logger)
+	if err != nil {
+		return processor.Config{}, err
+	}
+	return processor.Config{
+		Brokers:            p.Kafka.Brokers,
+		ClientOptions:      p.Kafka.ClientOptions(),
+		Stores:             stores,
+		Sinks:              sinks,
+		Start:              p.Source.Start,
+		DeadLetterTopic:    p.DeadLetterTopic,
+		Retention:          p.State.Retention,
+		Memory:             p.State.Memory,
+		StayInGroup:        p.Kafka.StayInGroup,
+		SessionTimeout:     p.Kafka.SessionTimeout,
+		TransactionTimeout: p.Kafka.TransactionTimeout,
+		Logger:             logger,
+	}, nil
+}
+
+// ClientOptions returns the options for TLS and SASL. They name no broker.
+func (k Kafka) ClientOptions() (options []kgo.Opt) {
+	if k.TLS != nil {
+		options = append(options, kgo.DialTLSConfig(k.TLS))
+	}
+	if k.SASL == nil {
+		return options
+	}
+	user, password := k.SASL.Username, k.SASL.Password.Reveal()
+	switch k.SASL.Mechanism {
+	case "scram-sha-256":
+		return append(options, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha256Mechanism()))
+	case "scram-sha-512":
+		return append(options, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism()))
+	}
+	return append(options, kgo.SASL(plain.Auth{User: user, Pass: password}.AsMechanism()))
+}
+
+// Stores returns new stores that are not yet open, the preferred one first.
+func (p *Pipeline) Stores(logger *zap.Logger) (stores []state.Store, err error) {
+	if p.State.HBase != nil {
+		config := p.HBaseConfig(logger)
+		if err := config.Validate(); err != nil {
+			return nil, err
+		}
+		stores = append(stores, hbase.New(config))
+	}
+	if p.State.Redis != nil {
+		stores = append(stores, redis.New(redis.Config{Server: p.State.Redis.server(), Pipeline: p.Name, Logger: logger}))
+	}
+	if len(stores) == 0 {
+		stores = append(stores, pebble.New(pebble.Config{Dir: p.State.Dir, Pipeline: p.Name, Retention: p.State.Retention, Logger: logger}))
+	}
+	return stores, nil
+}
+
+// HBaseConfig describes the HBase store, which the pipeline must name.
+func (p *Pipeline) HBaseConfig(logger *zap.Logger) hbase.Config {
+	h := p.State.HBase
+	return hbase.Config{
+		ZooKeeper: h.ZooKeeper, ZNode: h.ZNode, Table: h.Table, Regions: h.Regions, Layout: hbase.Layout(h.Layout),
+		Pipeline: p.Name, Retention: p.State.Retention, Logger: logger,
+	}
+}
+
+// Sinks returns new database sinks that are not yet open.
+func (p *Pipeline) Sinks(logger *zap.Logger) (sinks []processor.Sink, err error) {
+	if p.Sink.MySQL != nil {
+		config, err := p.mysqlConfig(logger)
+		if err != nil {
+			return nil, err
+		}
+		sinks = append(sinks, mysql.New(config))
+	}
+	if p.Sink.Redis != nil {
+		config, err := p.redisConfig(logger)
+		if err != nil {
+			return nil, err
+		}
+		sinks = append(sinks, redissink.New(config))
+	}
+	return sinks, nil
+}
+
+func (p *Pipeline) mysqlConfig(logger *zap.Logger) (mysql.Config, error) {
+	schema, err := p.resultSchema()
+	if err != nil {
+		return mysql.Config{}, err
+	}
+	config := mysql.Config{DSN: p.Sink.MySQL.DSN.Reveal(), Table: p.Sink.MySQL.Table, Schema: schema, Pipeline: p.Name, Logger: logger}
+	return config, config.Validate()
+}
+
+func (p *Pipeline) redisConfig(logger *zap.Logger) (redissink.Config, error) {
+	schema, err := p.resultSchema()
+	if err != nil {
+		return redissink.Config{}, err
+	}
+	r := p.Sink.Redis
+	config := redissink.Config{Server: r.Server.server(), Key: r.Key, TTL: r.TTL, Schema: schema, Pipeline: p.Name, Logger: logger}
+	return config, config.Validate()
+}
+
+func (r *RedisServer) server() redis.Server {
+	return redis.Server{
+		Addresses: r.Addresses, Cluster: r.Cluster, MasterName: r.Master,
+		Username: r.Username, Password: r.Password.Reveal(),
+		SentinelUsername: r.SentinelUsername, SentinelPassword: r.SentinelPassword.Reveal(),
+		Database: r.DB, TLS: r.TLS,
+	}
+}

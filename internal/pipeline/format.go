@@ -1,0 +1,36 @@
+package pipeline
+
+import (
+	"cmp"
+
+	"github.com/semel/semel/internal/schema"
+)
+
+func hasSchema(format string) bool { return format != "" && format != formatJSON }
+
+func (s Schema) config(format string, maxSize int64) schema.Config {
+	config := schema.Config{Format: schema.Format(format), File: s.File, Message: s.Message, Subject: s.Subject, MaxSize: int(maxSize)}
+	if r := s.Registry; r != nil {
+		config.Registry = schema.Registry{URLs: r.URLs, Username: r.Username, Password: r.Password.Reveal(), Token: r.Token.Reveal(), TLS: r.TLS}
+	}
+	return config
+}
+
+// SourceDecoder returns the decoder of an Avro or Protobuf source, and nil for JSON.
+func (p *Pipeline) SourceDecoder() (*schema.Decoder, error) {
+	if !hasSchema(p.Source.Format) {
+		return nil, nil
+	}
+	return schema.NewDecoder(p.Source.Schema.config(p.Source.Format, p.Source.MaxRecordSize))
+}
+
+// SinkEncoder returns the encoder of an Avro or Protobuf sink, and nil for any other.
+func (p *Pipeline) SinkEncoder() (*schema.Encoder, error) {
+	k := p.Sink.Kafka
+	if k == nil || !hasSchema(k.Format) {
+		return nil, nil
+	}
+	config := k.Schema.config(k.Format, p.Source.MaxRecordSize)
+	config.Subject = cmp.Or(config.Subject, k.Topic+"-value")
+	return schema.NewEncoder(config)
+}

@@ -1,0 +1,124 @@
+package pipeline
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/semel/semel/internal/codec"
+)
+
+// Case is one test of a pipeline.
+type Case struct {
+	Name string
+	Line int
+	// Now is processing time. The zero value stands for the present.
+	Now   time.Time
+	Input [][]byte
+	// Timestamps is empty, or has the Kafka timestamp of each input.
+	Timestamps []time.Time
+	Output     [][]byte
+	// DeadLetters lists reasons.
+	DeadLetters []string
+}
+
+// LoadCases reads a file of test cases. Its error is of type Problems.
+func LoadCases(path string) ([]Case, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return parseCases(path, data)
+}
+
+func parseCases(file string, data []byte) (cases []Case, _ error) {
+	const example = "[{name: a retry is dropped, input: [{id: 1}, {id: 1}], output: [{id: 1}]}]"
+	doc := &document{file: file, env: os.LookupEnv}
+	read := func(list value) {
+		for _, item := range list.list() {
+			item.mapping(example, func(m *mapping) { cases = append(cases, readCase(m)) })
+		}
+	}
+	switch root, ok := doc.root(data, "write cases: "+example); {
+	case !ok:
+	case root.node.Kind == yaml.SequenceNode:
+		root.path, root.example = "cases", example
+		read(root)
+	default:
+		root.mapping("cases: "+example, func(m *mapping) { read(m.need("cases", example)) })
+	}
+	return cases, doc.err()
+}
+
+func readCase(m *mapping) Case {
+	c := Case{Name: m.need("name", "a retry is dropped").text(), Line: m.line, Now: m.get("now").instant()}
+	c.Input = m.need("input", "[{id: 1}]").records()
+	timestamps := m.get("timestamps")
+	for _, item := range timestamps.list() {
+		c.Timestamps = append(c.Timestamps, item.instant())
+	}
+	if timestamps.present() && len(c.Timestamps) != len(c.Input) {
+		timestamps.fail("give one for each input", "has %d times for %d inputs", len(c.Timestamps), len(c.Input))
+	}
+	output := m.need("output", "[{id: 1}], or [] for none")
+	output.example = "" // The list may be empty.
+	c.Output = output.records()
+	for _, item := range m.get("dead_letters").list() {
+		c.DeadLetters = append(c.DeadLetters, item.oneOf("malformed", "bad_time", "future", "missing_key", "late", "expression", "too_large"))
+	}
+	return c
+}
+
+func (v value) instant() time.Time {
+	return parsed(v, time.Time{}, "write it like 2024-05-01T12:00:00Z", func(text string) (time.Time, error) {
+		at, err := time.ParseInLocation(time.RFC3339, text, time.UTC)
+		if err != nil {
+			return at, errors.New("that is not an RFC 3339 time")
+		}
+		return at, nil
+	})
+}
+
+// records reads a list in which a mapping becomes JSON, and text is a record's own bytes.
+func (v value) records() (records [][]byte) {
+	for _, item := range v.list() {
+		if node := resolve(item.node); node.Kind == yaml.ScalarNode {
+			records = append(records, []byte(node.Value))
+		} else {
+			records = append(records, item.appendJSON(nil))
+		}
+	}
+	return records
+}
+
+// appendJSON keeps the order of fields and the spelling of numbers.
+func (v value) appendJSON(dst []byte) []byte {
+	switch node := resolve(v.node); {
+	case node.Kind == yaml.MappingNode:
+		entries, _ := v.entries()
+		members := make([]string, len(entries))
+		for i, e := range entries {
+			members[i] = string(e.value.appendJSON(append(codec.AppendString(nil, []byte(e.key)), ':')))
+		}
+		return append(dst, "{"+strings.Join(members, ",")+"}"...)
+	case node.Kind == yaml.SequenceNode:
+		var items []string
+		for _, item := range v.list() {
+			items = append(items, string(item.appendJSON(nil)))
+		}
+		return append(dst, "["+strings.Join(items, ",")+"]"...)
+	case isNull(node):
+		return append(dst, "null"...)
+	case node.Tag == "!!bool":
+		return strconv.AppendBool(dst, strings.EqualFold(node.Value, "true"))
+	case (node.Tag == "!!int" || node.Tag == "!!float") && json.Valid([]byte(node.Value)):
+		return append(dst, node.Value...)
+	default:
+		return codec.AppendString(dst, []byte(node.Value))
+	}
+}
