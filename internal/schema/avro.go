@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"regexp"
 	"time"
 
 	"github.com/hamba/avro/v2"
@@ -44,6 +45,20 @@ func parseAvroInto(names *avro.SchemaCache, from *source, done map[*source]bool)
 		return nil, errors.New("it is not JSON, which an Avro schema is")
 	}
 	return parsed, err
+}
+
+var defaultKey = regexp.MustCompile(`"default"\s*:`)
+
+// hideDefaults is for a writer's schema. Reading never uses its defaults, and registries hold many
+// schemas with ill-typed ones, which the library refuses.
+func hideDefaults(s *source, done map[*source]bool) {
+	if done[s] {
+		return
+	}
+	done[s], s.text = true, defaultKey.ReplaceAllString(s.text, `"unused":`)
+	for _, reference := range s.references {
+		hideDefaults(reference, done)
+	}
 }
 
 func deref(s avro.Schema) avro.Schema {

@@ -103,6 +103,9 @@ func (d *Decoder) fetch(id int) (convert, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.Format == Avro {
+		hideDefaults(text, map[*source]bool{})
+	}
 	written, err := d.parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("schema %d cannot be used: %w", id, err)

@@ -84,8 +84,8 @@ func hasCode(err error, code *sr.Error) bool {
 }
 
 func (r *registry) ping(ctx context.Context) error {
-	if _, err := r.client.SupportedTypes(ctx); err != nil {
-		return r.unavailable("listing its schema types", err)
+	if _, err := r.client.Subjects(sr.WithParams(ctx, sr.SubjectPrefix("semel"))); err != nil {
+		return r.unavailable("listing subjects", err)
 	}
 	return nil
 }
