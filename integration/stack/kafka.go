@@ -115,6 +115,7 @@ func (k *Kafka) configure(options KafkaOptions) error {
 		"log.initial.task.delay.ms":                                   "1000",
 		"log.retention.check.interval.ms":                             "5000",
 		"broker.heartbeat.interval.ms":                                "500",
+		"broker.session.timeout.ms":                                   "3000",
 	}
 	maps.Copy(settings, options.Settings)
 	var properties strings.Builder

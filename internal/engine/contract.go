@@ -27,22 +27,28 @@ type Plan struct {
 	HasResults bool
 	// NewTask makes the runner of one partition.
 	NewTask func(TaskConfig) (Task, error)
+	// NewProbe makes a Probe.
+	NewProbe func() Probe
 }
+
+// Probe runs one source record through the stateless steps at the start of a topology, and calls
+// found for each stateful step that it reaches. The key is as from Step.Key, and valid during that
+// call. An error is a *Refusal or wraps ErrUnavailable. The record's Kafka key is not checked. A
+// Probe serves one goroutine.
+type Probe func(r Record, now int64, found func(step string, key []byte, eventTime int64)) error
+
+// Refusal is the cause of a dead letter.
+type Refusal struct {
+	Reason string
+	Err    error
+}
+
+func (r *Refusal) Error() string { return r.Err.Error() }
+func (r *Refusal) Unwrap() error { return r.Err }
 
 // Stage is a part of the topology that runs without passing through Kafka.
 type Stage struct {
 	Topic string
-}
-
-// Step describes a stateful step.
-type Step struct {
-	Name  string
-	Stage int
-	// Fingerprint is short readable text that changes when stored state would be misread: the
-	// step's kind, key, windows and partitioning.
-	Fingerprint string
-	// Horizon is how long an entry can stay live, in stream time. It is zero if unknown.
-	Horizon time.Duration
 }
 
 // TaskConfig places a task and connects it.
@@ -91,6 +97,8 @@ type Tick struct {
 	Silent time.Duration
 	// Flush sends stream time downstream at once, whatever the rate limit.
 	Flush bool
+	// End says that no record will ever follow, so that all windows close. Only a file ends.
+	End bool
 }
 
 // Report is a task's account of itself.
@@ -102,6 +110,8 @@ type Report struct {
 	HotKeyShare float64
 	// Waiting lists the steps that have an event-time timer pending, such as an open window.
 	Waiting []Wait
+	// Warnings are lines for the log that arose since the last call, such as an overfull filter.
+	Warnings []string
 }
 
 // Wait says which source partition a step's time depends on.

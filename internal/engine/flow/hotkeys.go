@@ -1,0 +1,41 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// hotKeyStride is prime, so that keys that take turns are all sampled.
+const hotKeyStride = 13
+
+// hotKeys samples the keys of recent records.
+type hotKeys struct {
+	recent  [256]uint64
+	seen    int
+	sampled int
+}
+
+func (h *hotKeys) observe(key []byte) {
+	if len(key) == 0 {
+		return
+	}
+	if h.seen++; h.seen%hotKeyStride == 0 || h.sampled < len(h.recent) {
+		h.recent[h.sampled%len(h.recent)] = xxhash.Sum64(key)
+		h.sampled++
+	}
+}
+
+func (h *hotKeys) share() float64 {
+	recent := h.recent
+	sample := recent[:min(h.sampled, len(recent))]
+	slices.Sort(sample)
+	longest, start := 0, 0
+	for i, hash := range sample {
+		if hash != sample[start] {
+			start = i
+		}
+		longest = max(longest, i-start+1)
+	}
+	return float64(longest) / float64(max(len(sample), 1))
+}

@@ -1,0 +1,39 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/semel/semel/internal/engine"
+)
+
+// NewProbe returns an engine.Probe. Attach adds the topology, without repartitioning, to a task.
+func NewProbe(plan *engine.Plan, attach func(*Task)) engine.Probe {
+	config := engine.TaskConfig{Partitions: slices.Repeat([]int32{1}, len(plan.Stages))}
+	t, err := NewTask(plan, config, DefaultLimits)
+	if err != nil {
+		return func(engine.Record, int64, func(string, []byte, int64)) error { return err }
+	}
+	var refusal error
+	t.refuse = func(_ *Element, r *engine.Refusal) { refusal = r }
+	t.probe = func(string, []byte, int64) {}
+	attach(t)
+	batch := make([]engine.Record, 1)
+	return func(r engine.Record, now int64, found func(string, []byte, int64)) error {
+		defer t.endBatch()
+		batch[0], t.Now, t.probe, refusal = r, now, found, nil
+		if err := t.collect(t.stages[0], batch); err != nil {
+			return err
+		}
+		return refusal
+	}
+}
+
+func (r *runner[In, Out]) probe(e *Element, value In) {
+	r.keys = r.keys[:0]
+	q := queued[In]{value: value}
+	if r.identify(&q); q.refusal != nil {
+		r.call.task.Refuse(e, MissingKey, q.refusal)
+	} else if !q.sampledOut {
+		r.call.task.probe(r.Name, q.key, e.Time)
+	}
+}

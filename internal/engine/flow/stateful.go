@@ -1,0 +1,245 @@
+package flow
+
+import (
+	"encoding/json"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/state"
+)
+
+// Operator is the logic of a stateful step, for one task.
+type Operator[In any] interface {
+	// Prepare checks a value without state, and announces the keys that Process will read.
+	Prepare(In) error
+	Process(In) error
+	// PrepareTimer announces the keys that OnTimer will read.
+	PrepareTimer(Timer)
+	OnTimer(Timer) error
+}
+
+// Call is a Scope that can emit.
+type Call[Out any] struct {
+	Scope
+	outputs []output[Out]
+}
+
+type output[Out any] struct {
+	value Out
+	time  int64
+	// own says that the value stands for no single source record.
+	own bool
+}
+
+// Emit passes a value on in place of the current record.
+func (c *Call[Out]) Emit(value Out) {
+	c.outputs = append(c.outputs, output[Out]{value, c.Element.Time, c.inTimer})
+}
+
+// EmitResult passes on a value that stands for the current key as a whole.
+func (c *Call[Out]) EmitResult(value Out, eventTime int64) {
+	c.outputs = append(c.outputs, output[Out]{value, eventTime, true})
+}
+
+// Stateful defines a stateful step.
+type Stateful[In, Out any] struct {
+	Name string
+	// AppendKey adds a value's record key to dst.
+	AppendKey   func(dst []byte, value In) ([]byte, error)
+	NewOperator func(*Call[Out]) Operator[In]
+	HasTimers   bool
+	// Hold is how far the step's results may lie behind its stream time.
+	Hold int64
+	// Share is the part of all keys that the step takes. It only checks the records of the others.
+	Share float64
+}
+
+type queued[In any] struct {
+	element         Element
+	value           In
+	key, name, memo []byte
+	refusal         error
+	sampledOut      bool
+}
+
+type runner[In, Out any] struct {
+	Stateful[In, Out]
+	call     Call[Out]
+	operator Operator[In]
+	next     Receiver[Out]
+	queue    []queued[In]
+	// keys and memos hold the bytes of the queue's items.
+	keys, memos     []byte
+	timerName       []byte
+	inTimer, output Element
+}
+
+func (d Stateful[In, Out]) newRunner(t *Task) *runner[In, Out] {
+	r := &runner[In, Out]{Stateful: d}
+	r.call.task = t
+	r.operator = d.NewOperator(&r.call)
+	return r
+}
+
+// Attach adds the step to a task. Downstream attaches what follows it.
+func (d Stateful[In, Out]) Attach(t *Task, at Place, downstream func(Place) Receiver[Out]) Receiver[In] {
+	r := d.newRunner(t)
+	if t.probe != nil {
+		return r.probe
+	}
+	s := newStep(t, at, d.Name, d.Hold, d.HasTimers)
+	s.drain, s.prepareTimer, s.onTimer = func() {}, r.prepareTimer, r.onTimer
+	r.call.step = s
+	r.next = downstream(Place{stage: at.stage, after: s})
+	t.atBatchEnd(r.clear)
+	if at.after != nil {
+		s.drain = r.drain
+		return r.enqueue
+	}
+	run := func(i int, streamTime int64) bool {
+		r.queue[i].element.stamp(streamTime)
+		t.hotKeys.observe(r.queue[i].name)
+		return r.run(&r.queue[i])
+	}
+	return func(e *Element, value In) {
+		t.actions = append(t.actions, action{run, len(r.queue)})
+		r.enqueue(e, value)
+	}
+}
+
+func (r *runner[In, Out]) clear() {
+	r.queue, r.keys, r.memos = emptied(r.queue), r.keys[:0], r.memos[:0]
+}
+
+// identify computes the key of an item.
+func (r *runner[In, Out]) identify(q *queued[In]) {
+	from := len(r.keys)
+	keys, err := r.AppendKey(append(r.keys, r.Name...), q.value)
+	if err != nil {
+		q.refusal = Because(MissingKey, err)
+		return
+	}
+	q.name, q.key = keys[from:], keys[from+len(r.Name):]
+	if statekey.MayShorten(q.key) {
+		from = len(keys)
+		keys = statekey.AppendName(keys, r.Name, q.key)
+		q.name = keys[from:]
+	}
+	r.keys = keys
+	q.sampledOut = r.Share < 1 && !statekey.Sampled(q.key, r.Share)
+}
+
+func (r *runner[In, Out]) enqueue(e *Element, value In) {
+	r.queue = append(r.queue, queued[In]{element: *e, value: value})
+	q := &r.queue[len(r.queue)-1]
+	if r.identify(q); q.refusal == nil && !q.sampledOut {
+		q.refusal = r.prepare(q, r.call.step.time, false)
+	}
+}
+
+func (r *runner[In, Out]) prepare(q *queued[In], streamTime int64, admitting bool) error {
+	c := &r.call
+	c.Element, c.Key, c.Name, c.Memo, c.time = &q.element, q.key, q.name, r.memos, streamTime
+	c.preparing, c.Admitting = true, admitting
+	err := r.operator.Prepare(q.value)
+	c.preparing, c.Admitting, c.outputs = false, false, c.outputs[:0]
+	q.memo, r.memos = c.Memo[len(r.memos):], c.Memo
+	return err
+}
+
+func (r *runner[In, Out]) drain() {
+	if len(r.queue) == 0 {
+		return
+	}
+	r.call.task.load()
+	for i := range r.queue {
+		r.call.step.advance(r.queue[i].element.Watermark, false)
+		r.run(&r.queue[i])
+	}
+	r.clear()
+}
+
+func (r *runner[In, Out]) run(q *queued[In]) (accepted bool) {
+	c, err := &r.call, q.refusal
+	switch {
+	case err != nil:
+	case q.sampledOut:
+		err = r.prepare(q, c.step.time, true)
+	default:
+		c.Element, c.Key, c.Name, c.Memo, c.time = &q.element, q.key, q.name, q.memo, c.step.time
+		err = r.operator.Process(q.value)
+	}
+	return r.finish(&q.element, err)
+}
+
+// finish applies the effects of a call, or makes a dead letter in their place.
+func (r *runner[In, Out]) finish(e *Element, err error) bool {
+	c := &r.call
+	if err = c.finish(err); err != nil {
+		c.outputs = emptied(c.outputs)
+		if c.inTimer {
+			e.Record = &engine.Record{Key: kafkaKey(c.Key)}
+		}
+		c.task.deadLetter(e, Because(Expression, err))
+		return false
+	}
+	for i := range c.outputs {
+		out, next := &c.outputs[i], &r.output
+		*next = *e
+		next.Time, next.Watermark = out.time, c.step.outputTime()
+		next.Seen = max(heldBack(e.Seen, r.Hold), next.Watermark)
+		if out.own {
+			next.Record, next.made = &engine.Record{Key: kafkaKey(c.Key)}, renderer(out.value)
+			next.Origin = engine.Origin{Partition: c.task.config.Partition, Offset: -1}
+		}
+		r.next(next, out.value)
+	}
+	c.outputs = c.outputs[:0]
+	return true
+}
+
+// kafkaKey is the text of a key with one part, and a JSON array of the parts of any other.
+func kafkaKey(key []byte) []byte {
+	parts := statekey.Split(key)
+	if len(parts) == 1 {
+		return []byte(parts[0])
+	}
+	return renderer(parts)()
+}
+
+func renderer[T any](value T) func() []byte {
+	return func() []byte {
+		text, err := json.Marshal(value)
+		if err != nil {
+			return []byte(err.Error())
+		}
+		return text
+	}
+}
+
+func (r *runner[In, Out]) enterTimer(timer *storedTimer) {
+	c := &r.call
+	r.timerName = statekey.AppendName(r.timerName[:0], r.Name, timer.recordKey)
+	r.inTimer = Element{Origin: engine.Origin{Partition: c.task.config.Partition, Offset: -1}, Time: timer.At, Seen: c.step.time}
+	c.Element, c.Key, c.Name, c.Memo, c.time = &r.inTimer, timer.recordKey, r.timerName, nil, c.step.time
+	switch {
+	case timer.Clock == EventTime:
+		c.time = timer.At
+	case c.time != state.BeforeTime:
+		r.inTimer.Time = c.time
+	}
+}
+
+func (r *runner[In, Out]) prepareTimer(timer *storedTimer) {
+	r.enterTimer(timer)
+	r.call.preparing = true
+	r.operator.PrepareTimer(timer.Timer)
+	r.call.preparing = false
+}
+
+func (r *runner[In, Out]) onTimer(timer *storedTimer) {
+	r.enterTimer(timer)
+	r.call.inTimer = true
+	r.finish(&r.inTimer, r.operator.OnTimer(timer.Timer))
+	r.call.inTimer = false
+}

@@ -1,0 +1,122 @@
+package flow
+
+import (
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/state"
+)
+
+// timersPerRead is how many due timers have their state read together.
+const timersPerRead = 1024
+
+// step is the part of a stateful step that does not depend on its types: its time and timers.
+type step struct {
+	task  *Task
+	stage *stage
+	name  string
+	// time is the stream time through which event-time timers have fired.
+	time int64
+	// hold is how far the time downstream stays behind.
+	hold        int64
+	parent      *step
+	children    []*step
+	event, wall timerQueue
+
+	// drain runs the inputs that another step queued.
+	drain        func()
+	prepareTimer func(*storedTimer)
+	onTimer      func(*storedTimer)
+}
+
+func newStep(t *Task, at Place, name string, hold int64, hasTimers bool) *step {
+	s := &step{task: t, stage: at.stage, name: name, hold: hold, parent: at.after, time: t.restored.Horizon}
+	// A step that is new to the pipeline starts at the horizon, since stores drop what is older.
+	restored, known := t.restored.Steps[name]
+	if known {
+		s.time = max(s.time, restored.Time)
+	}
+	s.event.open(t, name, EventTime, s.time, restored.EventTimer, hasTimers)
+	s.wall.open(t, name, WallTime, state.BeforeTime, restored.WallTimer, hasTimers)
+	t.steps = append(t.steps, s)
+	if at.after == nil {
+		at.stage.roots = append(at.stage.roots, s)
+	} else {
+		at.after.children = append(at.after.children, s)
+	}
+	return s
+}
+
+func (s *step) snapshot() engine.StepSnapshot {
+	snapshot := engine.StepSnapshot{Time: s.time, WallTimer: s.wall.lastKey}
+	if s.event.lastTime > s.time {
+		snapshot.EventTimer = s.event.lastKey
+	}
+	return snapshot
+}
+
+// outputTime is the stream time of what follows the step.
+func (s *step) outputTime() int64 { return heldBack(s.time, s.hold) }
+
+// advance fires the event-time timers up to a stream time, in order. If bounded, it stops when the
+// task's budget is spent, and then reports false.
+func (s *step) advance(to int64, bounded bool) bool {
+	for at := s.event.next(); at <= to; at = s.event.next() {
+		s.time = max(s.time, at-1)
+		if bounded && (s.task.budget <= 0 || !s.makeRoom()) {
+			return false
+		}
+		s.fire(&s.event, to)
+	}
+	s.time = max(s.time, to)
+	return !bounded || s.makeRoom()
+}
+
+// makeRoom keeps the steps downstream from owing more timers than they hold in memory. They must
+// fire all that is due before each queued input, whatever the budget, since queues are not durable.
+func (s *step) makeRoom() bool {
+	return len(s.children) == 0 || !crowded(s.children, s.outputTime()) || catchUp(s.children, s.outputTime())
+}
+
+func crowded(steps []*step, at int64) bool {
+	for _, s := range steps {
+		if s.event.exceedsPage(at) || crowded(s.children, heldBack(at, s.hold)) {
+			return true
+		}
+	}
+	return false
+}
+
+// catchUp runs all that the steps, and those after them, have queued, and brings them to a stream
+// time. It reports false if the budget ran out first. The queues are empty either way.
+func catchUp(steps []*step, to int64) bool {
+	done := true
+	for _, s := range steps {
+		s.drain()
+		done = s.advance(to, true) && done
+		done = catchUp(s.children, s.outputTime()) && done
+	}
+	return done
+}
+
+func (s *step) fireWallTimers(to int64) bool {
+	if s.wall.next() > to {
+		return true
+	}
+	// What the steps upstream have just emitted comes first.
+	s.drain()
+	for s.wall.next() <= to {
+		if s.task.budget <= 0 {
+			return false
+		}
+		s.fire(&s.wall, to)
+	}
+	return true
+}
+
+// fire runs the queue's first timer, after reading the state of those that are due with it.
+func (s *step) fire(q *timerQueue, dueBy int64) {
+	if q.prepareDue(dueBy, timersPerRead, s.prepareTimer) {
+		s.task.load()
+	}
+	s.task.budget--
+	s.onTimer(q.pop())
+}

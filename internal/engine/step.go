@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/semel/semel/internal/statekey"
+)
+
+// Step describes a stateful step.
+type Step struct {
+	Name  string
+	Stage int
+	// Fingerprint is short readable text that changes when stored state would be misread: the
+	// step's kind, key, windows and partitioning.
+	Fingerprint string
+	// Horizon is how long an entry can stay live, in stream time. It is zero if unknown.
+	Horizon time.Duration
+
+	// Fields are the parts of the step's key.
+	Fields []Field
+	// PartitionedBy indexes the Fields that decide a key's partition. In stage 0 that is the one
+	// that the source's Kafka key holds.
+	PartitionedBy []int
+	// Dedup is set for a dedup step, Windows for a window step, and neither for a user's processor.
+	Dedup   *statekey.Dedup
+	Windows *statekey.Windows
+	// Aggregates decodes the entry under a window's key into its results so far, by name.
+	Aggregates func(value []byte) (map[string]json.RawMessage, error)
+}
+
+// Field is a part of a key.
+type Field struct {
+	// Name is empty for a key that the program did not name.
+	Name        string
+	Trim, Lower bool
+}
+
+func (f Field) String() string {
+	text := f.Name
+	if text == "" {
+		text = "?"
+	}
+	if f.Trim {
+		text = "trim(" + text + ")"
+	}
+	if f.Lower {
+		text = "lower(" + text + ")"
+	}
+	return text
+}
+
+// Key returns the record key for the text of the step's fields, normalized as the step does it.
+func (s *Step) Key(texts []string) ([]byte, error) {
+	if len(texts) != len(s.Fields) {
+		return nil, fmt.Errorf("step %q has the key %v, so it needs %d values, not %d", s.Name, s.Fields, len(s.Fields), len(texts))
+	}
+	var key []byte
+	for i, field := range s.Fields {
+		text := statekey.Normalize([]byte(texts[i]), 0, field.Trim, field.Lower)
+		if len(text) == 0 {
+			return nil, fmt.Errorf("the value of %s is empty, and no key of step %q is", field, s.Name)
+		}
+		key = statekey.AppendPart(key, text)
+	}
+	return key, nil
+}
+
+// KafkaKey returns the source's Kafka key for a record key of a step in stage 0. The producer's
+// partitioner decides its partition.
+func (s *Step) KafkaKey(key []byte) []byte {
+	return []byte(statekey.Split(key)[s.PartitionedBy[0]])
+}
+
+// Partition returns the partition of a record key of a step in a later stage, given the partition
+// count of that stage's topic.
+func (s *Step) Partition(key []byte, partitions int32) int32 {
+	parts := statekey.Split(key)
+	var deciding []byte
+	for _, i := range s.PartitionedBy {
+		deciding = statekey.AppendPart(deciding, parts[i])
+	}
+	return statekey.Partition(deciding, partitions)
+}

@@ -1,0 +1,94 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const leaveTimeout = 3 * time.Second
+
+type group struct {
+	cfg    GroupConfig
+	client *kgo.Client
+	shared *kgo.Client
+}
+
+// Join implements Cluster. It uses the classic protocol: with KIP-848, a restarted instance would
+// wait out its old session.
+func (c *Client) Join(cfg GroupConfig) (Group, error) {
+	report := func(to func([]int32)) func(context.Context, *kgo.Client, map[string][]int32) {
+		return func(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
+			client.PauseFetchTopics(cfg.Topic)
+			to(partitions[cfg.Topic])
+		}
+	}
+	client, err := c.connect(
+		kgo.ConsumerGroup(cfg.Group),
+		kgo.InstanceID(cfg.Instance),
+		kgo.ConsumeTopics(cfg.Topic),
+		kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(cfg.SessionTimeout),
+		kgo.HeartbeatInterval(min(cfg.SessionTimeout/3, time.Second)),
+		kgo.RebalanceTimeout(max(time.Minute, 2*cfg.SessionTimeout)),
+		kgo.OnPartitionsAssigned(report(cfg.Assigned)),
+		kgo.OnPartitionsRevoked(report(cfg.Revoked)),
+		kgo.OnPartitionsLost(report(cfg.Lost)),
+		kgo.WithHooks(onFailure(cfg.Failed)),
+		// The group's leader starts a rebalance when it sees that partitions were added.
+		kgo.MetadataMaxAge(10*time.Second),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return &group{cfg: cfg, client: client, shared: c.client}, nil
+}
+
+type onFailure func(error)
+
+func (report onFailure) OnGroupManageError(err error) { report(err) }
+
+func (g *group) Member() Member {
+	id, generation := g.client.GroupMetadata()
+	return Member{Group: g.cfg.Group, Instance: g.cfg.Instance, ID: id, Generation: generation}
+}
+
+func (g *group) Check(ctx context.Context) error {
+	member := g.Member()
+	if member.ID == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.InstanceID, req.MemberID, req.Generation = member.Group, &member.Instance, member.ID, member.Generation
+	resp, err := req.RequestWith(ctx, g.shared)
+	if err != nil {
+		return failed("reach the coordinator of group", member.Group, err)
+	}
+	// The member may have joined again meanwhile, and so replaced itself.
+	if errors.Is(kerr.ErrorForCode(resp.ErrorCode), ErrReplaced) && g.Member().ID == member.ID {
+		return ErrReplaced
+	}
+	return nil
+}
+
+func (g *group) Close(leave bool) {
+	member := g.Member()
+	g.client.Close()
+	if !leave || member.ID == "" {
+		return
+	}
+	// franz-go never leaves on behalf of a static member. If this fails, the session times out.
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group = member.Group
+	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: member.ID, InstanceID: &member.Instance}}
+	_, _ = req.RequestWith(ctx, g.shared)
+}

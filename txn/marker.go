@@ -1,0 +1,107 @@
+// Package txn is what semel keeps in Kafka, and how it commits there: the internal topics, the
+// formats of the changelog and its markers, and the transaction.
+//
+// Programs that read a changelog use ParseChange. The calls that take a connection to Kafka serve
+// package processor and semel's own commands, and cannot be made from outside the module.
+package txn
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+const markerFormat = 1
+
+// ErrRefused marks a state of affairs in which going on would be silently wrong.
+var ErrRefused = errors.New("refusing to go on")
+
+// Refuse returns an error that wraps ErrRefused. Its text should name the cause and the way out.
+func Refuse(cause string) error { return fmt.Errorf("%w: %s", ErrRefused, cause) }
+
+// Marker ends a partition's share of each transaction. It is all that a task needs to go on,
+// besides the entries. Its maps and slices are shared between copies: replace them, never edit them.
+type Marker struct {
+	Format int `json:"format"`
+	// Version is that of the transaction's entries: the wall clock in Unix milliseconds, but always
+	// above the version before.
+	Version int64 `json:"version"`
+	// Floor is the version of the last reset. Entries below it read as absent.
+	Floor int64 `json:"floor,omitempty"`
+	// Horizon is the stream time below which entries have expired.
+	Horizon int64 `json:"horizon"`
+	// Inputs[0] is the source topic, and the others are repartition topics.
+	Inputs []Input `json:"inputs"`
+	// FirstPartitions is the source's partition count at the first run. Partitions added later are
+	// read from their start, whatever the configured start.
+	FirstPartitions int32 `json:"first_partitions"`
+	// Steps holds the fingerprint of every stateful step that has run.
+	Steps map[string]string `json:"steps,omitempty"`
+	// Engine holds stream times and timer cursors.
+	Engine json.RawMessage `json:"engine,omitempty"`
+	// Behind says that timers were overdue.
+	Behind bool `json:"behind,omitempty"`
+	// Retention, in milliseconds, is the least that stores were told to keep the Epochs for.
+	Retention int64 `json:"retention"`
+	// Epochs, oldest first, account for every entry that may be live.
+	Epochs []Epoch `json:"epochs,omitempty"`
+	// Refused lists, by sink, the offsets of results that have become dead letters while the sink's
+	// checkpoint was still below them.
+	Refused map[string][]int64 `json:"refused,omitempty"`
+	// Notes are kept for commands, such as how far a backfill has come.
+	Notes map[string]json.RawMessage `json:"notes,omitempty"`
+}
+
+// Input is the position in one topic.
+type Input struct {
+	Topic      string `json:"topic"`
+	ID         string `json:"id"`
+	Partitions int32  `json:"partitions"`
+	// Offset is the next one to read.
+	Offset int64 `json:"offset"`
+}
+
+// Epoch is a stretch of the changelog. Stores drop entries by the wall clock, so those of an old
+// epoch must be written again while they are live.
+type Epoch struct {
+	// Since is its first version, and Offset is not past its first record.
+	Since  int64 `json:"since"`
+	Offset int64 `json:"offset"`
+	// Expiry is the latest of its entries.
+	Expiry int64 `json:"expiry"`
+}
+
+// Input returns the position in a topic.
+func (m *Marker) Input(topic string) (Input, bool) {
+	i := slices.IndexFunc(m.Inputs, func(in Input) bool { return in.Topic == topic })
+	if i < 0 {
+		return Input{}, false
+	}
+	return m.Inputs[i], true
+}
+
+// Encode returns the marker as JSON, in the current format.
+func (m Marker) Encode() ([]byte, error) {
+	m.Format = markerFormat
+	return json.Marshal(m)
+}
+
+// ParseMarker is the inverse of Encode.
+func ParseMarker(encoded []byte) (*Marker, error) {
+	var m Marker
+	err := json.Unmarshal(encoded, &m)
+	switch {
+	case m.Format > markerFormat:
+		return nil, newerFormat("marker", m.Format, markerFormat)
+	case err != nil || m.Format != markerFormat || len(m.Inputs) == 0:
+		return nil, errForeignRecord
+	}
+	return &m, nil
+}
+
+var errForeignRecord = Refuse("the changelog holds a record that semel did not write; stop whatever else writes there, and give the pipeline a new name")
+
+func newerFormat(what string, found, known int) error {
+	return Refuse(fmt.Sprintf("the changelog has a %s of format %d, and this release reads up to format %d; upgrade semel", what, found, known))
+}
