@@ -17,6 +17,8 @@ type Step struct {
 	Fingerprint string
 	// Horizon is how long an entry can stay live, in stream time. It is zero if unknown.
 	Horizon time.Duration
+	// Sampled says that a shadow run leaves keys out here: no stateful step follows this one.
+	Sampled bool
 
 	// Fields are the parts of the step's key.
 	Fields []Field

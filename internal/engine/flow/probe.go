@@ -28,6 +28,9 @@ func NewProbe(plan *engine.Plan, attach func(*Task)) engine.Probe {
 	}
 }
 
+// Probing reports that the task only finds keys, so that nothing is repartitioned.
+func (t *Task) Probing() bool { return t.probe != nil }
+
 func (r *runner[In, Out]) probe(e *Element, value In) {
 	r.keys = r.keys[:0]
 	q := queued[In]{value: value}

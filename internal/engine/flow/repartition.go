@@ -26,16 +26,13 @@ type Crossing[T any] struct {
 	Encode       Encode[T]
 	Decode       func(data []byte, into *T) error
 	DecodeSource func(data []byte, into *T) error
-	// TimerHorizon is how long after a record a timer downstream may be due.
-	TimerHorizon int64
 }
 
 // sender tells the partitions of a repartition topic how far its stream time has run.
 type sender struct {
-	task         *Task
-	at           Place
-	to           int
-	timerHorizon int64
+	task *Task
+	at   Place
+	to   int
 	// told is what each partition last heard.
 	told     []upstream
 	lastBeat int64
@@ -46,7 +43,7 @@ type sender struct {
 // AttachSender adds the sending side of a repartitioned step. It refuses what the step would
 // refuse without state, so that such a record does not move stream time.
 func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]) Receiver[In] {
-	s := &sender{task: t, at: at, to: crossing.To, timerHorizon: crossing.TimerHorizon}
+	s := &sender{task: t, at: at, to: crossing.To}
 	s.told = slices.Repeat([]upstream{{time: state.BeforeTime}}, int(t.config.Partitions[s.to]))
 	t.senders = append(t.senders, s)
 	r := d.newRunner(t)
@@ -116,7 +113,7 @@ func (s *sender) interval() int64 {
 		if idleness.silent.Milliseconds() < quietBeat {
 			return idleBeat
 		}
-	case s.at.stage.time-idleness.lastActive <= s.timerHorizon+quietBeat:
+	case s.at.stage.time-idleness.lastActive <= s.task.timerHorizon+quietBeat:
 		return idleBeat
 	}
 	return quietBeat

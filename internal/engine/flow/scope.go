@@ -27,12 +27,12 @@ type Scope struct {
 	preparing bool
 	inTimer   bool
 	// time is the stream time by which entries expire.
-	time     int64
-	writes   []write
-	written  []byte
-	id       []byte
-	key      []byte
-	oversize error
+	time    int64
+	writes  []write
+	written []byte
+	id      []byte
+	key     []byte
+	refusal error
 }
 
 type write struct {
@@ -47,8 +47,15 @@ func (s *Scope) Now() int64 { return s.task.Now }
 // StreamTime is the time by which the current record is late or not.
 func (s *Scope) StreamTime() int64 { return max(s.time, s.Element.Seen) }
 
-// Ending reports that a timer fires because the input has ended.
-func (s *Scope) Ending() bool { return s.inTimer && s.task.ended }
+// Expired reports whether an entry with the expiry would read as absent.
+func (s *Scope) Expired(expiry int64) bool { return expiry < s.time }
+
+// Refuse undoes the call, as if it had returned the error.
+func (s *Scope) Refuse(err error) {
+	if !s.preparing {
+		s.refusal = err
+	}
+}
 
 // Want announces a state key that Process or OnTimer will read.
 func (s *Scope) Want(key []byte) {
@@ -90,7 +97,7 @@ func (s *Scope) put(e state.Entry, timers *timerQueue) {
 		return
 	}
 	if len(e.Value) > state.MaxValueSize {
-		s.oversize = Refusef(TooLarge, "step %q would store %d bytes under one key, and the limit is %d", s.step.name, len(e.Value), state.MaxValueSize)
+		s.refusal = Refusef(TooLarge, "step %q would store %d bytes under one key, and the limit is %d", s.step.name, len(e.Value), state.MaxValueSize)
 		return
 	}
 	from := len(s.written)
@@ -110,7 +117,8 @@ func (s *Scope) CancelTimer(timer Timer, wallExpiry int64) {
 }
 
 func (s *Scope) writeTimer(timer Timer, expiry int64, flags state.Flags) {
-	if s.preparing {
+	// Once the input has ended, timers that set timers would run for ever.
+	if s.preparing || s.inTimer && s.ending() && flags == 0 {
 		return
 	}
 	q, passed := &s.step.wall, s.step.wall.lastTime
@@ -132,6 +140,8 @@ func (s *Scope) writeTimer(timer Timer, expiry int64, flags state.Flags) {
 	s.put(e, q)
 }
 
+func (s *Scope) ending() bool { return s.step.stage.time >= endOfTime/2 }
+
 // Damaged ends the task because an entry cannot be decoded.
 func (s *Scope) Damaged(key []byte) error {
 	err := damaged(string(key))
@@ -152,7 +162,7 @@ func (s *Scope) Warn(line string) {
 // finish applies the call's writes if it succeeded, and returns why not otherwise.
 func (s *Scope) finish(err error) error {
 	if err == nil {
-		err = s.oversize
+		err = s.refusal
 	}
 	if err == nil {
 		for i := range s.writes {
@@ -163,6 +173,6 @@ func (s *Scope) finish(err error) error {
 			}
 		}
 	}
-	s.writes, s.written, s.oversize = s.writes[:0], s.written[:0], nil
+	s.writes, s.written, s.refusal = s.writes[:0], s.written[:0], nil
 	return err
 }

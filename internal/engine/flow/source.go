@@ -93,7 +93,7 @@ func (s *sourceReader[T]) read(r *engine.Record, value *T) (int64, error) {
 // checkKey lets a record without the field pass: a filter may drop it, and any step that relies on
 // the field refuses it.
 func (s *sourceReader[T]) checkKey(key []byte, value T) error {
-	if s.KeyText == nil {
+	if s.KeyText == nil || s.task.Probing() {
 		return nil
 	}
 	text, err := s.KeyText(s.keyText[:0], value)

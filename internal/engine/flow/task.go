@@ -34,6 +34,8 @@ type Task struct {
 	stages   []*stage
 	steps    []*step
 	senders  []*sender
+	// timerHorizon is how long after a record the last window that it leads to may close.
+	timerHorizon int64
 
 	// Now is the wall clock of the current call.
 	Now int64
@@ -50,7 +52,6 @@ type Task struct {
 	// wallTarget is the time up to which processing-time timers are being fired. It stands still
 	// while the task is behind, so that timers that keep setting timers cannot starve the input.
 	wallTarget int64
-	ended      bool
 	idleness   idleness
 	err        error
 
@@ -83,6 +84,9 @@ func NewTask(plan *engine.Plan, config engine.TaskConfig, limits Limits) (*Task,
 	t := &Task{config: config, limits: limits, restored: restored, Now: config.Now}
 	for _, s := range plan.Stages {
 		t.stages = append(t.stages, &stage{index: len(t.stages), topic: s.Topic, time: state.BeforeTime})
+	}
+	for _, s := range plan.Steps {
+		t.timerHorizon += s.Horizon.Milliseconds()
 	}
 	t.stages[0].time = restored.StreamTime
 	t.idleness = idleness{after: plan.IdleAfter, from: restored.StreamTime, lastActive: restored.StreamTime}
@@ -232,7 +236,7 @@ func (t *Task) Tick(tick engine.Tick) error {
 	source := t.stages[0]
 	source.time = t.idleness.runOn(source.time, tick.Silent)
 	if tick.End {
-		t.ended, source.time = true, endOfTime
+		source.time = endOfTime
 	}
 	t.behind = !t.catchUpStages()
 	for _, s := range t.steps {

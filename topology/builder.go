@@ -1,0 +1,181 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/flow"
+)
+
+const (
+	maxTopicLength = 249
+	// maxDuration keeps sums of times and durations far from overflow.
+	maxDuration = 100 * 366 * 24 * time.Hour
+)
+
+var legalName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+// Builder collects the steps of a topology, and the mistakes in them. It serves one goroutine.
+type Builder struct {
+	plan engine.Plan
+	// inputs attach each stage's input, and all that follows it, to a task.
+	inputs   []func(*flow.Task)
+	nodes    []*node
+	share    float64
+	mistakes []error
+	built    bool
+}
+
+// node is what the builder knows of a step without its types.
+type node struct {
+	kind, name, label string
+	details           []string
+	parent            *node
+	stage             int
+	// step indexes the plan's steps, or is -1.
+	step int
+	// mayEnd is true of a node that needs nothing after it.
+	mayEnd bool
+}
+
+// New starts a topology. Its name is the consumer group, and the prefix of its internal topics.
+func New(name string) *Builder {
+	b := &Builder{plan: engine.Plan{Name: name, Stages: make([]engine.Stage, 1)}, share: 1}
+	b.checkName("the topology's name", name)
+	return b
+}
+
+// Sample keeps a share of the keys, above 0 and up to 1, for a shadow run. A key in a smaller share
+// is in every larger one. Only the last stateful step on each path leaves keys out, and all records
+// still move stream time, so each result equals that of a full run.
+func (b *Builder) Sample(share float64) *Builder {
+	if b.checkOpen(); !(share > 0 && share <= 1) {
+		b.mistakef("the sample is %v; give a share above 0 and up to 1", share)
+	}
+	b.share = share
+	return b
+}
+
+// Build returns the topology, or every mistake in it, joined. Nothing can be added afterwards.
+func (b *Builder) Build() (*Topology, error) {
+	if err := errors.Join(append(slices.Clone(b.mistakes), b.gaps()...)...); err != nil {
+		return nil, err
+	}
+	if !b.built {
+		b.built = true
+		b.markSampled()
+		b.plan.NewTask = func(config engine.TaskConfig) (engine.Task, error) { return b.newTask(config, flow.DefaultLimits) }
+		b.plan.NewProbe = func() engine.Probe { return flow.NewProbe(&b.plan, b.inputs[0]) }
+	}
+	return &Topology{b}, nil
+}
+
+// gaps lists the mistakes that show only in the whole.
+func (b *Builder) gaps() (mistakes []error) {
+	if len(b.nodes) == 0 {
+		return []error{errors.New("the topology has no source; start with From")}
+	}
+	for _, n := range b.nodes {
+		if !n.mayEnd && !slices.ContainsFunc(b.nodes, func(next *node) bool { return next.parent == n }) {
+			mistakes = append(mistakes, fmt.Errorf("%s leads nowhere; end it with To or ToResults", n.title()))
+		}
+	}
+	for _, topic := range b.plan.Sinks {
+		if slices.Contains(b.plan.Stages, engine.Stage{Topic: topic}) {
+			mistakes = append(mistakes, fmt.Errorf("topic %q is both read and written, so records would go round for ever; write to another", topic))
+		}
+	}
+	if b.share < 1 && len(b.plan.Steps) == 0 {
+		mistakes = append(mistakes, errors.New("a sample is of keys, and no step has a key; take the whole input"))
+	}
+	return mistakes
+}
+
+func (b *Builder) markSampled() {
+	for i := range b.plan.Steps {
+		b.plan.Steps[i].Sampled = true
+	}
+	for _, n := range b.nodes {
+		for before := n.parent; n.step >= 0 && before != nil; before = before.parent {
+			if before.step >= 0 {
+				b.plan.Steps[before.step].Sampled = false
+			}
+		}
+	}
+}
+
+func (b *Builder) newTask(config engine.TaskConfig, limits flow.Limits) (engine.Task, error) {
+	t, err := flow.NewTask(&b.plan, config, limits)
+	if err != nil {
+		return nil, err
+	}
+	for stage, attach := range b.inputs {
+		if t.Runs(stage) {
+			attach(t)
+		}
+	}
+	return t, nil
+}
+
+func (b *Builder) addNode(parent *node, kind, name string) *node {
+	b.checkOpen()
+	n := &node{kind: kind, name: name, parent: parent, step: -1}
+	if parent != nil {
+		n.stage = parent.stage
+	}
+	b.nodes = append(b.nodes, n)
+	return n
+}
+
+// checkOpen panics, since there is no later Build to report the mistake, and tasks may be running.
+func (b *Builder) checkOpen() {
+	if b.built {
+		panic("topology: " + b.plan.Name + " was changed after Build")
+	}
+}
+
+func (b *Builder) mistakef(format string, args ...any) {
+	b.mistakes = append(b.mistakes, fmt.Errorf(format, args...))
+}
+
+// require notes a mistake in a step unless ok.
+func (b *Builder) require(ok bool, n *node, format string, args ...any) {
+	if !ok {
+		b.mistakef("%s: %s", n.title(), fmt.Sprintf(format, args...))
+	}
+}
+
+func (b *Builder) checkName(what, name string) {
+	if !legalName.MatchString(name) || len(name) > maxTopicLength || name == "." || name == ".." {
+		b.mistakef("%s is %q; use 1 to %d letters, digits, '.', '_' or '-'", what, name, maxTopicLength)
+	}
+}
+
+// millis checks a duration of a step, and converts it.
+func (b *Builder) millis(n *node, what string, d, least time.Duration) int64 {
+	b.require(d >= least && d <= maxDuration && d%time.Millisecond == 0, n,
+		"%s is %s; give whole milliseconds, from %s to 100 years", what, d, least)
+	return min(max(d, least), maxDuration).Milliseconds()
+}
+
+// zone checks a step's zone. Nil stands for UTC.
+func (b *Builder) zone(n *node, zone *time.Location) *time.Location {
+	b.require(zone != time.Local, n, "the machine's zone would differ between instances; name one with time.LoadLocation")
+	if zone == nil {
+		return time.UTC
+	}
+	return zone
+}
+
+// Topology is a checked description of a stream processor. It is safe for concurrent use.
+type Topology struct{ b *Builder }
+
+// Name returns the name given to New.
+func (t *Topology) Name() string { return t.b.plan.Name }
+
+// Plan is for package processor. Its type is internal, and may change in any release.
+func (t *Topology) Plan() *engine.Plan { return &t.b.plan }

@@ -1,0 +1,174 @@
+package topology
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/local"
+)
+
+// Header is a Kafka record header.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Record is an input of a Driver.
+type Record struct {
+	Key, Value []byte
+	Headers    []Header
+	// Timestamp is the Kafka timestamp. The zero Time stands for none.
+	Timestamp time.Time
+	Partition int32
+	// Offset is any number that identifies the record in its outputs.
+	Offset int64
+}
+
+// Output is a record that a topology wrote.
+type Output struct {
+	// Topic is empty for a dead letter, and for what goes to ToResults.
+	Topic      string
+	Key, Value []byte
+	Headers    []Header
+	// Partition and Offset are the source record's. Offset is -1 if there is none.
+	Partition int32
+	Offset    int64
+	// Reason and Detail are set in a dead letter.
+	Reason Reason
+	Detail string
+}
+
+// DriverConfig configures a Driver.
+type DriverConfig struct {
+	// Now is where the wall clock starts. The default is the start of the year 3000, so that no
+	// record is in the future.
+	Now time.Time
+	// Partitions is that of the source and of each repartition topic. The default is 1.
+	Partitions int
+	// Output is given each output, whose bytes last only for the call. If it is nil, outputs are
+	// kept for [Driver.Outputs].
+	Output func(Output)
+	// Warn is given lines that a processor would log.
+	Warn func(string)
+}
+
+// Driver runs a topology with no broker, with its state in memory and a wall clock that moves only
+// when told. Each call returns when all that follows from it has been done. After an error the
+// driver is of no further use.
+type Driver struct {
+	config  DriverConfig
+	cluster *local.Cluster
+	batch   []engine.Record
+	outputs []Output
+}
+
+// NewDriver returns a driver that has seen no record.
+func (t *Topology) NewDriver(config DriverConfig) (*Driver, error) {
+	if config.Now.IsZero() {
+		config.Now = time.Date(3000, time.January, 1, 0, 0, 0, 0, time.UTC)
+	}
+	if config.Partitions < 0 || config.Partitions > 1024 {
+		return nil, fmt.Errorf("a driver has 1 to 1024 partitions, not %d", config.Partitions)
+	}
+	config.Partitions = max(config.Partitions, 1)
+	d := &Driver{config: config}
+	partitions := make([]int32, len(t.Plan().Stages))
+	for i := range partitions {
+		partitions[i] = int32(config.Partitions)
+	}
+	var err error
+	d.cluster, err = local.New(t.Plan(), partitions, config.Now.UnixMilli(), d.receive)
+	return d, err
+}
+
+func (d *Driver) receive(o local.Output) {
+	out := Output{
+		Topic: o.Topic, Key: o.Record.Key, Value: o.Record.Value,
+		Partition: o.Origin.Partition, Offset: o.Origin.Offset, Reason: Reason(o.Reason), Detail: o.Detail,
+	}
+	for _, h := range o.Record.Headers {
+		out.Headers = append(out.Headers, Header{h.Key, bytes.Clone(h.Value)})
+	}
+	if d.config.Output != nil {
+		d.config.Output(out)
+		return
+	}
+	out.Key, out.Value = bytes.Clone(out.Key), bytes.Clone(out.Value)
+	d.outputs = append(d.outputs, out)
+}
+
+// Outputs returns what was written since the last call, dead letters included.
+func (d *Driver) Outputs() []Output {
+	outputs := d.outputs
+	d.outputs = nil
+	return outputs
+}
+
+// Send runs source records, in order. It keeps no reference to them.
+func (d *Driver) Send(records ...Record) error {
+	for len(records) > 0 {
+		partition := records[0].Partition
+		if partition < 0 || int(partition) >= d.config.Partitions {
+			return fmt.Errorf("a record is for partition %d, and the driver has %d", partition, d.config.Partitions)
+		}
+		for d.batch = d.batch[:0]; len(records) > 0 && records[0].Partition == partition; records = records[1:] {
+			d.batch = append(d.batch, records[0].internal())
+		}
+		err := d.cluster.Process(partition, d.batch)
+		if clear(d.batch); err != nil {
+			return err
+		}
+	}
+	return d.settle()
+}
+
+func (r *Record) internal() engine.Record {
+	record := engine.Record{Key: r.Key, Value: r.Value, Timestamp: -1, Offset: r.Offset}
+	if !r.Timestamp.IsZero() {
+		record.Timestamp = r.Timestamp.UnixMilli()
+	}
+	for _, h := range r.Headers {
+		record.Headers = append(record.Headers, engine.Header(h))
+	}
+	return record
+}
+
+// SetClock moves the wall clock, and fires the processing-time timers that are due.
+func (d *Driver) SetClock(now time.Time) error {
+	d.cluster.Now = now.UnixMilli()
+	return d.settle()
+}
+
+// Wait moves the wall clock on while the source is silent, so that IdleAfter can act.
+func (d *Driver) Wait(silence time.Duration) error {
+	d.cluster.Wait(silence)
+	return d.settle()
+}
+
+// End says that no record will follow. Every event-time timer fires, so every window closes.
+func (d *Driver) End() error {
+	d.cluster.Ended = true
+	return d.settle()
+}
+
+// Restart drops all that a crash would, and goes on from the stored state.
+func (d *Driver) Restart() error {
+	for partition := range int32(d.config.Partitions) {
+		if err := d.cluster.Restart(partition); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Driver) settle() error {
+	err := d.cluster.Settle()
+	for _, line := range d.cluster.Warnings() {
+		if d.config.Warn != nil {
+			d.config.Warn(line)
+		}
+	}
+	return err
+}

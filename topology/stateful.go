@@ -1,0 +1,108 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/statekey"
+)
+
+// stepDefinition is all that differs between kinds of stateful step.
+type stepDefinition[In, Out any] struct {
+	// step needs no Name, Stage, Fields or PartitionedBy. Its Fingerprint is the kind's own part.
+	step         engine.Step
+	newProcessor func() Processor[In, Out]
+	hasTimers    bool
+	// hold is how far the step's results may lie behind its stream time.
+	hold int64
+}
+
+// addStep adds a stateful step, after a repartition topic if its key needs one. Define checks the
+// step's own settings.
+func addStep[In, Out any](k Keyed[In], kind, name string, define func(*node) stepDefinition[In, Out]) *Stream[Out] {
+	in, b := k.stream, k.stream.b
+	fields, partitionedBy := k.describe(), k.partitionedBy()
+	if partitionedBy == nil {
+		in = repartitionNode(k, name)
+		for i := range fields {
+			partitionedBy = append(partitionedBy, i)
+		}
+	}
+	out := derive[In, Out](in, kind, name)
+	n := out.node
+	k.check(n)
+	n.details = []string{"key " + joinFields(fields)}
+	d := define(n)
+	d.step.Name, d.step.Stage, d.step.Fields, d.step.PartitionedBy = name, n.stage, fields, partitionedBy
+	d.step.Fingerprint = fmt.Sprintf("%s key(%s) partitioned by %s(%s)%s", kind, joinFields(fields), b.partitioner(n.stage), joinFields(in.partitioning), d.step.Fingerprint)
+	n.step = len(b.plan.Steps)
+	b.plan.Steps = append(b.plan.Steps, d.step)
+
+	stateful := func() flow.Stateful[In, Out] {
+		s := flow.Stateful[In, Out]{Name: name, AppendKey: k.appendKey, HasTimers: d.hasTimers, Hold: d.hold, Share: 1}
+		s.NewOperator = func(call *flow.Call[Out]) flow.Operator[In] { return newOperator(d.newProcessor(), call) }
+		if b.plan.Steps[n.step].Sampled {
+			s.Share = b.share
+		}
+		return s
+	}
+	in.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
+		return stateful().Attach(t, at, func(at flow.Place) flow.Receiver[Out] { return out.attach(t, at) })
+	})
+	if in != k.stream {
+		cross(k.stream, in, stateful)
+	}
+	return out
+}
+
+func (k Keyed[T]) check(n *node) {
+	b := k.stream.b
+	b.checkName("the name of a "+n.kind+" step", n.name)
+	b.require(!slices.ContainsFunc(b.plan.Steps, func(s engine.Step) bool { return s.Name == n.name }), n,
+		"another step has that name, and they would share their state; rename one")
+	b.require(len(k.fields) > 0 && len(k.fields) <= statekey.MaxParts, n, "its key has %d parts; give 1 to %d", len(k.fields), statekey.MaxParts)
+	for i, field := range k.fields {
+		b.require(field.Append != nil, n, "part %d of its key needs a function", i+1)
+	}
+}
+
+// partitioner says who decides the partition of a stage's records.
+func (b *Builder) partitioner(stage int) string {
+	if stage == 0 {
+		return "source"
+	}
+	return "semel"
+}
+
+// repartitionNode adds a stage, and returns the stream that comes out of its topic.
+func repartitionNode[T any](k Keyed[T], step string) *Stream[T] {
+	s, b := k.stream, k.stream.b
+	topic := b.plan.Name + "." + step + ".repartition"
+	out := s.passes(derive[T, T](s, "repartition", topic))
+	b.require(len(topic) <= maxTopicLength, out.node, "Kafka allows %d characters; shorten the name of the topology or the step", maxTopicLength)
+	b.require(s.decodeSource != nil || s.through.complete(), out.node,
+		"the values that cross it are no longer the source's; call Through with their codec before KeyBy, or Keeps if the key has not changed")
+	out.partitioning, out.node.stage = k.describe(), len(b.plan.Stages)
+	b.plan.Stages = append(b.plan.Stages, engine.Stage{Topic: topic})
+	return out
+}
+
+// cross connects the two sides of a repartition topic.
+func cross[In, Out any](from, to *Stream[In], stateful func() flow.Stateful[In, Out]) {
+	b := from.b
+	crossing := flow.Crossing[In]{From: from.node.stage, To: to.node.stage, Decode: from.through.Decode, DecodeSource: from.decodeSource}
+	if from.decodeSource == nil {
+		crossing.Encode = from.through.Encode
+	}
+	from.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
+		if t.Probing() {
+			return to.attach(t, at)
+		}
+		return stateful().AttachSender(t, at, crossing)
+	})
+	b.inputs = append(b.inputs, func(t *flow.Task) {
+		crossing.AttachReceiver(t, func(at flow.Place) flow.Receiver[In] { return to.attach(t, at) })
+	})
+}

@@ -1,0 +1,111 @@
+package topology
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/semel/semel/internal/engine/flow"
+)
+
+// Info tells a function about the record that it is called for.
+type Info struct{ time, now int64 }
+
+// Time is the record's event time.
+func (i Info) Time() time.Time { return toTime(i.time) }
+
+// Now is the wall clock, read once for each batch.
+func (i Info) Now() time.Time { return toTime(i.now) }
+
+func toTime(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
+
+// Filter keeps the values for which keep is true.
+func (s *Stream[T]) Filter(keep func(T) bool) *Stream[T] {
+	out := s.TryFilter(func(_ Info, value T) (bool, error) { return keep(value), nil })
+	s.b.require(keep != nil, out.node, "it needs a function")
+	return out
+}
+
+// TryFilter is Filter with a function that can fail.
+func (s *Stream[T]) TryFilter(keep func(Info, T) (bool, error)) *Stream[T] {
+	out := s.passes(derive[T, T](s, "filter", ""))
+	s.b.require(keep != nil, out.node, "it needs a function")
+	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
+		next := out.attach(t, at)
+		return func(e *flow.Element, value T) {
+			if kept, err := keep(Info{e.Time, t.Now}, value); err != nil {
+				t.Refuse(e, flow.Expression, err)
+			} else if kept {
+				next(e, value)
+			}
+		}
+	})
+	return out
+}
+
+// Map replaces each value. The record keeps its event time, Kafka key and headers.
+func Map[In, Out any](s *Stream[In], convert func(In) Out) *Stream[Out] {
+	out := TryMap(s, func(_ Info, value In) (Out, error) { return convert(value), nil })
+	s.b.require(convert != nil, out.node, "it needs a function")
+	return out
+}
+
+// TryMap is Map with a function that can fail.
+func TryMap[In, Out any](s *Stream[In], convert func(Info, In) (Out, error)) *Stream[Out] {
+	out := derive[In, Out](s, "map", "")
+	s.b.require(convert != nil, out.node, "it needs a function")
+	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
+		next := out.attach(t, at)
+		return func(e *flow.Element, value In) {
+			if converted, err := convert(Info{e.Time, t.Now}, value); err != nil {
+				t.Refuse(e, flow.Expression, err)
+			} else {
+				next(e, converted)
+			}
+		}
+	})
+	return out
+}
+
+// FlatMap replaces each value with any number of others.
+func FlatMap[In, Out any](s *Stream[In], expand func(In) []Out) *Stream[Out] {
+	out := derive[In, Out](s, "flat-map", "")
+	s.b.require(expand != nil, out.node, "it needs a function")
+	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
+		next := out.attach(t, at)
+		return func(e *flow.Element, value In) {
+			for _, item := range expand(value) {
+				next(e, item)
+			}
+		}
+	})
+	return out
+}
+
+// Branch sends each value to the stream of the first condition that it meets. It returns one stream
+// more than there are conditions: the last has the rest, and may be left unused.
+func (s *Stream[T]) Branch(conditions ...func(T) bool) []*Stream[T] {
+	conditions = slices.Clone(conditions)
+	branches := make([]*Stream[T], len(conditions)+1)
+	for i, condition := range conditions {
+		branches[i] = s.passes(derive[T, T](s, "branch", strconv.Itoa(i+1)))
+		s.b.require(condition != nil, branches[i].node, "it needs a function")
+	}
+	rest := s.passes(derive[T, T](s, "branch", "rest"))
+	s.b.require(len(conditions) > 0, rest.node, "Branch needs a condition")
+	rest.node.mayEnd, branches[len(conditions)] = true, rest
+	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
+		next := make([]flow.Receiver[T], len(branches))
+		for i, branch := range branches {
+			next[i] = branch.attach(t, at)
+		}
+		return func(e *flow.Element, value T) {
+			i := 0
+			for i < len(conditions) && !conditions[i](value) {
+				i++
+			}
+			next[i](e, value)
+		}
+	})
+	return branches
+}
