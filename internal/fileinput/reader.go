@@ -137,6 +137,9 @@ func (r *Reader) nextJSON() (Record, error) {
 	}
 }
 
+// Buffered reports whether input is at hand, so that Next is unlikely to wait for a pipe.
+func (r *Reader) Buffered() bool { return len(r.lines.returned) > 0 || r.lines.from.Buffered() > 0 }
+
 // Progress returns how many of the file's bytes have been read, and its size, or 0 if unknown.
 func (r *Reader) Progress() (read, size int64) { return r.raw.count, r.size }
 

@@ -90,7 +90,7 @@ func (r *reader) read(m *mapping) {
 			topic.fail("give dead letters a topic of their own", "is also the sink's topic")
 		}
 	})
-	if r.Source.Topic == r.DeadLetterTopic && !r.offline {
+	if r.Source.Topic == r.DeadLetterTopic && r.DeadLetterTopic == deadLetterTopic(r.Name) && !r.offline {
 		source.fail("set dead_letters.topic to another topic", "reads this pipeline's own dead letters")
 	}
 }

@@ -1,0 +1,130 @@
+// Package filerun runs a topology with no server: its input is one partition, which ends.
+package filerun
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/semel/semel/internal/engine"
+)
+
+// DeadLetter is a refused record.
+type DeadLetter struct {
+	Reason, Detail string
+	// Line is negative for a record that no single line gave, such as a window's result.
+	Line   int64
+	Record []byte
+}
+
+// Config connects a Runner. The bytes that its functions are given are valid during the call.
+type Config struct {
+	Plan *engine.Plan
+	// Memory is how many bytes of state to hold before the rest goes to a temporary directory.
+	Memory     int64
+	Result     func(value []byte)
+	DeadLetter func(DeadLetter)
+	Warning    func(text string)
+}
+
+// Runner drives one task through all stages. Times are Unix milliseconds.
+type Runner struct {
+	config Config
+	task   engine.Task
+	state  *spillingState
+	// forwarded stands in for each stage's repartition topic.
+	forwarded  [][]engine.Record
+	duplicates int64
+}
+
+// New returns a runner, which must be closed.
+func New(config Config, now int64) (*Runner, error) {
+	stages := len(config.Plan.Stages)
+	r := &Runner{config: config, state: &spillingState{budget: config.Memory}, forwarded: make([][]engine.Record, stages)}
+	var err error
+	r.task, err = config.Plan.NewTask(engine.TaskConfig{Partitions: slices.Repeat([]int32{1}, stages), State: r.state, Output: output{r}, Now: now})
+	return r, err
+}
+
+// Close removes what was spilled to disk.
+func (r *Runner) Close() error { return r.state.close() }
+
+// Duplicates counts those found so far.
+func (r *Runner) Duplicates() int64 { return r.duplicates }
+
+// Process runs records, whose offsets are their line numbers.
+func (r *Runner) Process(records []engine.Record, now int64) error {
+	if err := r.process(0, records, now); err != nil {
+		return err
+	}
+	return r.settle(engine.Tick{Now: now, Flush: true})
+}
+
+// End closes all windows.
+func (r *Runner) End(now int64) error {
+	return r.settle(engine.Tick{Now: now, Flush: true, End: true})
+}
+
+func (r *Runner) process(stage int, records []engine.Record, now int64) error {
+	for len(records) > 0 {
+		consumed, err := r.task.Process(stage, records, now)
+		if err != nil {
+			return err
+		}
+		if records = records[consumed:]; r.task.Behind() {
+			if err := r.tick(engine.Tick{Now: now}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Runner) tick(tick engine.Tick) error {
+	for {
+		if err := r.task.Tick(tick); err != nil {
+			return err
+		}
+		if err := r.state.trim(r.task.Horizon()); err != nil || !r.task.Behind() {
+			return err
+		}
+	}
+}
+
+// settle takes records and stream time through the later stages. Each writes only to those after it.
+func (r *Runner) settle(tick engine.Tick) error {
+	for stage := range r.forwarded {
+		records := r.forwarded[stage]
+		r.forwarded[stage] = nil
+		if err := r.process(stage, records, tick.Now); err != nil {
+			return err
+		}
+		if err := r.tick(tick); err != nil {
+			return err
+		}
+	}
+	report := r.task.Report()
+	r.duplicates += report.Duplicates
+	for _, warning := range report.Warnings {
+		r.config.Warning(warning)
+	}
+	return nil
+}
+
+// output implements engine.Output.
+type output struct{ *Runner }
+
+func (o output) Emit(_ int, r *engine.Record, origin engine.Origin) error { return o.Result(r, origin) }
+
+func (o output) Result(r *engine.Record, _ engine.Origin) error {
+	o.config.Result(r.Value)
+	return nil
+}
+
+func (o output) Forward(stage int, _ int32, value []byte) error {
+	o.forwarded[stage] = append(o.forwarded[stage], engine.Record{Value: bytes.Clone(value)})
+	return nil
+}
+
+func (o output) DeadLetter(r *engine.Record, origin engine.Origin, reason, detail string) {
+	o.config.DeadLetter(DeadLetter{Reason: reason, Detail: detail, Line: origin.Offset, Record: r.Value})
+}
