@@ -1,0 +1,47 @@
+package hbase
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/semel/semel/internal/crashpoint"
+	"github.com/semel/semel/internal/hbaseclient"
+	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/state"
+)
+
+// Apply implements state.Store. It signs the checkpoint row, puts the entries, and moves the
+// checkpoint only if its signature is still there. Comparing checkpoints would not do: a table that
+// was emptied or rolled back during the puts can show the same checkpoint, and lack the entries.
+func (s *Store) Apply(ctx context.Context, partition int32, previous, next state.Checkpoint, entries []state.Entry) error {
+	expected, replacement, err := storedentry.EncodeCheckpoints(previous, next)
+	if err != nil {
+		return s.client.Named(err)
+	}
+	signature := []byte(rand.Text())
+	sign := func(m *hbaseclient.Mutation) {
+		m.Add(family, formatColumn, hbaseclient.ServerTime, []byte(format))
+		m.Add(family, writeColumn, hbaseclient.ServerTime, signature)
+	}
+	if err := s.putIf(ctx, partition, checkpointColumn, expected, sign); err != nil {
+		return err
+	}
+	c := codec{layout: s.config.Layout}
+	rows := newRowKeys(partition, len(entries), func(i int) []byte { return entries[i].Key })
+	if err := s.client.Put(ctx, len(entries), rows.at, func(i int, m *hbaseclient.Mutation) { c.encode(&entries[i], m) }); err != nil {
+		return err
+	}
+	crashpoint.Reach(crashpoint.BeforeCheckpoint)
+	return s.putIf(ctx, partition, writeColumn, signature, func(m *hbaseclient.Mutation) {
+		sign(m)
+		m.Add(family, checkpointColumn, hbaseclient.ServerTime, replacement)
+	})
+}
+
+func (s *Store) putIf(ctx context.Context, partition int32, column string, value []byte, fill func(*hbaseclient.Mutation)) error {
+	held, err := s.client.PutIf(ctx, checkpointRow(partition), hbaseclient.Condition{Family: family, Qualifier: column, Value: value}, fill)
+	if err == nil && !held {
+		return s.client.Named(state.ErrConflict)
+	}
+	return err
+}
