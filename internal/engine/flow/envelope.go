@@ -56,7 +56,7 @@ func (v *envelope) append(dst []byte) []byte {
 	dst = wire.AppendBytes(dst, e.Record.Value)
 	dst = binary.AppendVarint(dst, int64(len(e.Record.Headers)))
 	for _, h := range e.Record.Headers {
-		dst = wire.AppendBytes(wire.AppendString(dst, h.Key), h.Value)
+		dst = wire.AppendBytes(wire.AppendPresent(dst, h.Key), h.Value)
 	}
 	if v.kind == madeValue {
 		dst = wire.AppendBytes(dst, v.value)

@@ -8,11 +8,11 @@ func AppendBytes(dst, field []byte) []byte {
 	if field == nil {
 		return binary.AppendVarint(dst, -1)
 	}
-	return append(binary.AppendVarint(dst, int64(len(field))), field...)
+	return AppendPresent(dst, field)
 }
 
-// AppendString adds a field that Reader.Bytes reads.
-func AppendString(dst []byte, field string) []byte {
+// AppendPresent is AppendBytes for a field in which nil is the same as empty.
+func AppendPresent[Text string | []byte](dst []byte, field Text) []byte {
 	return append(binary.AppendVarint(dst, int64(len(field))), field...)
 }
 

@@ -1,0 +1,173 @@
+package topology
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/aggregate"
+	"github.com/semel/semel/internal/statekey"
+)
+
+// maxOverlap bounds how many hopping windows one record is added to.
+const maxOverlap = 10_000
+
+// Windows is the shape of event-time windows. Each includes its start, and not its end. They count
+// from the Unix epoch, except that windows of whole days follow the zone's calendar.
+type Windows struct {
+	size, every, grace time.Duration
+	hasGrace           bool
+	zone               *time.Location
+}
+
+// Tumbling windows follow one another.
+func Tumbling(size time.Duration) Windows { return Hopping(size, size) }
+
+// Hopping windows overlap: a new one starts at each multiple of every.
+func Hopping(size, every time.Duration) Windows { return Windows{size: size, every: every} }
+
+// Grace keeps a window open until stream time is d past its end. It must be given, and may be zero.
+func (w Windows) Grace(d time.Duration) Windows {
+	w.grace, w.hasGrace = d, true
+	return w
+}
+
+// In sets the zone whose midnights bound windows of whole days. The default is UTC.
+func (w Windows) In(zone *time.Location) Windows {
+	w.zone = zone
+	return w
+}
+
+func (w Windows) define(b *Builder, n *node) (*statekey.Windows, string) {
+	shape := &statekey.Windows{Size: b.millis(n, "the size", w.size, time.Millisecond), Grace: b.millis(n, "Grace", w.grace, 0), Zone: b.zone(n, w.zone)}
+	b.require(w.hasGrace, n, "say how long to wait for stragglers with Grace, which may be 0")
+	text := "size " + formatDuration(w.size)
+	if shape.Every = shape.Size; w.every != w.size {
+		shape.Every = b.millis(n, "the hop", w.every, time.Millisecond)
+		b.require(w.every < w.size, n, "the hop is longer than the size, so some records would be in no window; shorten it")
+		b.require(w.every <= 0 || shape.Size/shape.Every <= maxOverlap, n, "each record would be in more than %d windows; lengthen the hop", maxOverlap)
+		text += " every " + formatDuration(w.every)
+	}
+	if shape.Aligned() {
+		text += " in " + shape.Zone.String()
+	}
+	return shape, text + " grace " + formatDuration(w.grace)
+}
+
+// Result is what a window gives. Its event time is a millisecond before End.
+type Result[V any] struct {
+	Key   []string  `json:"key"`
+	Start time.Time `json:"window_start"`
+	End   time.Time `json:"window_end"`
+	// Final is true when the window has closed, and false in a result that a trigger asked for.
+	Final bool `json:"final"`
+	Value V    `json:"value"`
+}
+
+// WindowCount is the result of a window that counts.
+type WindowCount = Result[int64]
+
+// Values holds the result of each Aggregate, as JSON, by name.
+type Values = map[string]json.RawMessage
+
+// Windowed is a keyed stream that is cut into windows. A window closes once, when stream time reaches
+// its end plus the grace. A record whose windows have all closed is a Late dead letter.
+type Windowed[T any] struct {
+	keyed   Keyed[T]
+	windows Windows
+	trigger Trigger[T]
+}
+
+// Window cuts the stream into windows.
+func (k Keyed[T]) Window(windows Windows) Windowed[T] { return Windowed[T]{k, windows, OnClose[T]()} }
+
+// Trigger asks for early results, beside the final one.
+func (w Windowed[T]) Trigger(trigger Trigger[T]) Windowed[T] {
+	w.trigger = trigger
+	return w
+}
+
+// Count counts each window's records. The name is stored with the state, so keep it.
+func (w Windowed[T]) Count(name string) *Stream[WindowCount] {
+	return addWindow(w, name, []Aggregate[T]{Count[T]("count")}, countOf)
+}
+
+// CountDistinct counts each window's different values exactly, as Distinct does.
+func (w Windowed[T]) CountDistinct(name string, of func(T) string) *Stream[WindowCount] {
+	return addWindow(w, name, []Aggregate[T]{Distinct("count", Text("", of))}, countOf)
+}
+
+func countOf(_ []aggregate.Method, accumulators [][]byte) (int64, error) {
+	return aggregate.ParseCount(accumulators[0])
+}
+
+// Aggregate computes several values for each window. If one refuses a record, none counts it.
+func (w Windowed[T]) Aggregate(name string, aggregates ...Aggregate[T]) *Stream[Result[Values]] {
+	aggregates = slices.Clone(aggregates)
+	return addWindow(w, name, aggregates, func(methods []aggregate.Method, accumulators [][]byte) (Values, error) {
+		return valuesOf(aggregates, methods, accumulators)
+	})
+}
+
+func valuesOf[T any](aggregates []Aggregate[T], methods []aggregate.Method, accumulators [][]byte) (values Values, err error) {
+	values = make(Values, len(aggregates))
+	for i, method := range methods {
+		if values[aggregates[i].as], err = method.Result(accumulators[i]); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// Fold is a window with one Custom aggregate, whose result is its accumulator.
+func Fold[T, A any](w Windowed[T], name string, codec Codec[A], add func(A, T) (A, error)) *Stream[Result[A]] {
+	custom := Custom("value", codec, add, func(accumulator A) A { return accumulator })
+	return addWindow(w, name, []Aggregate[T]{custom}, func(_ []aggregate.Method, accumulators [][]byte) (A, error) {
+		return decodeAccumulator(codec, accumulators[0])
+	})
+}
+
+func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], result func([]aggregate.Method, [][]byte) (V, error)) *Stream[Result[V]] {
+	b := w.keyed.stream.b
+	out := addStep(w.keyed, "window", name, func(n *node) stepDefinition[T, Result[V]] {
+		shape, shapeText := w.windows.define(b, n)
+		details := append([]string{shapeText}, defineAggregates(b, n, aggregates)...)
+		n.details = append(n.details, details...)
+		defineTrigger(b, n, w.trigger)
+		step := engine.Step{Windows: shape, Horizon: w.windows.size + w.windows.grace, Fingerprint: " " + strings.Join(details, ", ")}
+		step.Aggregates = func(value []byte) (Values, error) {
+			var p pane
+			if !p.parse(value, len(aggregates)) {
+				return nil, aggregate.ErrDamaged
+			}
+			return valuesOf(aggregates, newMethods(aggregates), p.accumulators)
+		}
+		return stepDefinition[T, Result[V]]{step: step, hasTimers: true, hold: shape.Grace, newProcessor: func() Processor[T, Result[V]] {
+			return &windowProcessor[T, V]{shape: shape, trigger: w.trigger, aggregates: aggregates, methods: newMethods(aggregates), result: result, name: name}
+		}}
+	})
+	out.hasSource = false
+	return out
+}
+
+func defineAggregates[T any](b *Builder, n *node, aggregates []Aggregate[T]) (descriptions []string) {
+	b.require(len(aggregates) > 0, n, "it needs an aggregate")
+	for i, a := range aggregates {
+		b.require(a.as != "" && a.newMethod != nil, n, "aggregate %d has no name", i+1)
+		b.require(!slices.ContainsFunc(aggregates[:i], func(earlier Aggregate[T]) bool { return earlier.as == a.as }), n, "two aggregates are named %q", a.as)
+		b.require(a.mistake == "", n, "aggregate %q: %s", a.as, a.mistake)
+		descriptions = append(descriptions, fmt.Sprintf("%s = %s", a.as, a.description))
+	}
+	return descriptions
+}
+
+func newMethods[T any](aggregates []Aggregate[T]) []aggregate.Method {
+	methods := make([]aggregate.Method, len(aggregates))
+	for i, a := range aggregates {
+		methods[i] = a.newMethod()
+	}
+	return methods
+}

@@ -1,0 +1,206 @@
+package topology
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/semel/semel/internal/engine/aggregate"
+	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/engine/wire"
+	"github.com/semel/semel/internal/statekey"
+)
+
+// The tag of a window's timer is the window's start, followed by triggerMark if a trigger set it.
+const triggerMark = "t"
+
+type windowProcessor[T, V any] struct {
+	name       string
+	shape      *statekey.Windows
+	trigger    Trigger[T]
+	aggregates []Aggregate[T]
+	methods    []aggregate.Method
+	result     func([]aggregate.Method, [][]byte) (V, error)
+
+	// spans are the windows of every time in spansOf.
+	spans   []statekey.Span
+	spansOf statekey.Span
+
+	window         openWindow
+	triggerContext TriggerContext
+	input, sums    []byte
+}
+
+func (p *windowProcessor[T, V]) windowsOf(t int64) []statekey.Span {
+	if !p.spansOf.Contains(t) {
+		p.spans, p.spansOf = p.shape.Containing(p.spans[:0], t)
+	}
+	return p.spans
+}
+
+// openWindows returns those of the record's windows that have not closed.
+func (p *windowProcessor[T, V]) openWindows(s *flow.Scope) ([]statekey.Span, error) {
+	spans, now := p.windowsOf(s.Element.Time), s.StreamTime()
+	for i, span := range spans {
+		if span.End+p.shape.Grace > now {
+			return spans[i:], nil
+		}
+	}
+	return nil, flow.Refusef(flow.Late, "the last window of the event time %s closed at %s, and stream time is %s",
+		flow.FormatTime(s.Element.Time), flow.FormatTime(spans[len(spans)-1].End+p.shape.Grace), flow.FormatTime(now))
+}
+
+// Prepare leaves the input of each aggregate in the memo.
+func (p *windowProcessor[T, V]) Prepare(c *Context[Result[V]], value T) (err error) {
+	s := &c.call.Scope
+	from := len(s.Memo)
+	for i := range p.aggregates {
+		input := p.input[:0]
+		if read := p.aggregates[i].read; read != nil {
+			if input, err = read(input, value); err != nil {
+				return err
+			}
+		}
+		p.input, s.Memo = input, wire.AppendPresent(s.Memo, input)
+	}
+	if s.Admitting {
+		_, err := p.openWindows(s)
+		return err
+	}
+	for _, span := range p.windowsOf(s.Element.Time) {
+		p.window.locate(s, span, p.shape.Grace)
+		s.Want(p.window.key)
+		inputs := wire.NewReader(s.Memo[from:])
+		for i, method := range p.methods {
+			p.window.aggregateIndex = i
+			method.Want(&p.window, inputs.Bytes())
+		}
+	}
+	return nil
+}
+
+func (p *windowProcessor[T, V]) Process(c *Context[Result[V]], value T) error {
+	s, w := &c.call.Scope, &p.window
+	spans, err := p.openWindows(s)
+	if err != nil {
+		return err
+	}
+	for _, span := range spans {
+		w.locate(s, span, p.shape.Grace)
+		found, err := w.load(len(p.aggregates))
+		if err != nil {
+			return err
+		}
+		if !found {
+			s.SetTimer(flow.Timer{Clock: flow.EventTime, At: w.closes, Tag: strconv.FormatInt(span.Start, 10)}, 0)
+		}
+		changed, err := p.add(s, value)
+		if err != nil {
+			return err
+		}
+		if err := p.act(c, p.trigger.OnElement(p.enterTrigger(changed), value)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add puts the record into the open window, and reports whether its result may have changed.
+func (p *windowProcessor[T, V]) add(s *flow.Scope, value T) (changed bool, err error) {
+	w, inputs, sums := &p.window, wire.NewReader(s.Memo), p.sums[:0]
+	changed, w.filled, w.step = !w.filled, true, p.name
+	for i, before := range w.accumulators {
+		a, from, input := &p.aggregates[i], len(sums), inputs.Bytes()
+		w.aggregateIndex, w.aggregateName = i, a.as
+		if a.fold != nil {
+			sums, err = a.fold(sums, before, value)
+		} else {
+			sums, err = p.methods[i].Add(sums, before, input, w)
+		}
+		if err != nil {
+			return false, p.blame(err)
+		}
+		w.accumulators[i] = sums[from:]
+		changed = changed || !bytes.Equal(before, sums[from:])
+	}
+	p.sums = sums
+	return changed, nil
+}
+
+// blame ends the task if the state is at fault, and not the record.
+func (p *windowProcessor[T, V]) blame(err error) error {
+	if errors.Is(err, aggregate.ErrDamaged) {
+		return p.window.scope.Damaged(p.window.key)
+	}
+	return err
+}
+
+func (p *windowProcessor[T, V]) enterTrigger(changed bool) *TriggerContext {
+	p.triggerContext.window, p.triggerContext.changed = &p.window, changed
+	return &p.triggerContext
+}
+
+// act does what a trigger asked for, and stores the window.
+func (p *windowProcessor[T, V]) act(c *Context[Result[V]], action TriggerResult) error {
+	if action&Fire != 0 {
+		if err := p.emit(c, false); err != nil {
+			return err
+		}
+	}
+	if action&Purge != 0 {
+		p.window.purge()
+	}
+	p.window.save()
+	return nil
+}
+
+func (p *windowProcessor[T, V]) emit(c *Context[Result[V]], final bool) error {
+	w := &p.window
+	if !w.filled {
+		return nil
+	}
+	value, err := p.result(p.methods, w.accumulators)
+	if err != nil {
+		return p.blame(err)
+	}
+	c.call.EmitResult(Result[V]{Key: c.Key(), Start: toTime(w.span.Start), End: toTime(w.span.End), Final: final, Value: value}, w.span.End-1)
+	return nil
+}
+
+// locateTimer turns to a timer's window.
+func (p *windowProcessor[T, V]) locateTimer(s *flow.Scope, timer Timer) (ofTrigger bool, err error) {
+	tag, ofTrigger := strings.CutSuffix(timer.Tag, triggerMark)
+	start, err := strconv.ParseInt(tag, 10, 64)
+	if err != nil {
+		return false, s.Damaged(s.Name)
+	}
+	p.window.locate(s, p.shape.Latest(start), p.shape.Grace)
+	return ofTrigger, nil
+}
+
+func (p *windowProcessor[T, V]) prepareTimer(c *Context[Result[V]], timer Timer) {
+	if _, err := p.locateTimer(&c.call.Scope, timer); err == nil {
+		c.call.Want(p.window.key)
+	}
+}
+
+func (p *windowProcessor[T, V]) OnTimer(c *Context[Result[V]], timer Timer) error {
+	s, w := &c.call.Scope, &p.window
+	ofTrigger, err := p.locateTimer(s, timer)
+	if err != nil || ofTrigger && s.StreamTime() >= w.closes {
+		return err
+	}
+	if found, err := w.load(len(p.aggregates)); !found {
+		return err
+	}
+	switch {
+	case !ofTrigger:
+		// Nothing is written: the window's entries expire now.
+		p.trigger.Clear(p.enterTrigger(false))
+		return p.emit(c, true)
+	case timer.Clock == EventTime:
+		return p.act(c, p.trigger.OnEventTime(p.enterTrigger(false), timer.At))
+	}
+	return p.act(c, p.trigger.OnProcessingTime(p.enterTrigger(false), timer.At))
+}
