@@ -17,6 +17,7 @@ type T interface {
 	Helper()
 	Cleanup(func())
 	TempDir() string
+	ArtifactDir() string
 	Failed() bool
 	Logf(format string, args ...any)
 	Fatalf(format string, args ...any)

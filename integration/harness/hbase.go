@@ -35,6 +35,11 @@ func (h Table) Scan(visit func(cells []*hrpc.Cell) bool) error {
 	return h.scan(h.Name, "", "", visit)
 }
 
+// ScanFrom is Scan from the start of a region.
+func (h Table) ScanFrom(region Region, visit func(cells []*hrpc.Cell) bool) error {
+	return h.scan(h.Name, string(region.info.GetStartKey()), "", visit)
+}
+
 func (h Table) scan(table, from, to string, visit func([]*hrpc.Cell) bool) error {
 	client := gohbase.NewClient(h.ZooKeeper)
 	defer client.Close()

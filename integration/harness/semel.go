@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -79,6 +78,7 @@ type Command struct {
 }
 
 // Process is a running command. It is killed when the test ends, and a failed test shows its log.
+// `go test -artifacts` keeps every log whole.
 type Process struct {
 	*stack.Process
 	t      T
@@ -110,7 +110,13 @@ func (c Command) Start(t T) *Process {
 	if c.Program == "" {
 		c.Program = Binary(t)
 	}
-	p := &Process{t: t, call: filepath.Base(c.Program) + " " + strings.Join(c.Args, " "), output: t.TempDir()}
+	if c.Dir == "" {
+		c.Dir = t.TempDir()
+	}
+	output, err := os.MkdirTemp(t.ArtifactDir(), time.Now().Format("150405.000-"))
+	Check(t, err)
+	p := &Process{t: t, call: filepath.Base(c.Program) + " " + strings.Join(c.Args, " "), output: output}
+	Check(t, os.WriteFile(filepath.Join(output, "call"), []byte(p.call+"\n"), 0o600))
 	stdout, err := os.Create(filepath.Join(p.output, "stdout"))
 	Check(t, err)
 	defer stdout.Close()
@@ -119,12 +125,13 @@ func (c Command) Start(t T) *Process {
 	defer stderr.Close()
 
 	cmd := exec.Command(c.Program, c.Args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = cmp.Or(c.Dir, p.output), append(os.Environ(), c.Env...), stdout, stderr
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.Env...), stdout, stderr
 	p.Process, err = stack.Spawn(cmd)
 	Check(t, err)
 	t.Cleanup(func() {
+		killedEarlier := !p.Running() && !p.State().Exited()
 		p.Kill()
-		if t.Failed() {
+		if t.Failed() && !killedEarlier {
 			t.Logf("%s (%s) logged:\n%s", p.call, p.State(), stack.Tail(p.Stderr(), 25))
 		}
 	})
