@@ -13,9 +13,6 @@ import (
 // The keys of changelog records. docs/formats.md gives the values.
 const (
 	markerKey = "marker"
-	// resetKey has a record of its own because compaction removes old markers, and a reader must
-	// learn of a reset at the place where it happened.
-	resetKey = "reset"
 	// A pack holds many entries under a key that is never used again, so only retention removes it.
 	packPrefix = "pack/"
 	// An entry under its own key is removed by compaction once it is replaced.
@@ -32,13 +29,11 @@ type Change struct {
 	Entries []state.Entry
 	// Marker is set if the record is one.
 	Marker *Marker
-	// Reset says that all earlier entries are void.
-	Reset bool
 }
 
 // ParseChange decodes a changelog record into c, and reuses the memory of c.Entries.
 func ParseChange(c *Change, key, value []byte) (err error) {
-	*c = Change{Entries: c.Entries[:0], Reset: string(key) == resetKey}
+	*c = Change{Entries: c.Entries[:0]}
 	if string(key) == markerKey {
 		if c.Marker, err = ParseMarker(value); err == nil {
 			c.Version = c.Marker.Version
@@ -96,9 +91,6 @@ type Writer struct {
 func (l Changelog) NewWriter(version int64) *Writer {
 	return &Writer{log: l, version: version, batch: kafka.NewBatch(), Expiry: math.MinInt64}
 }
-
-// Reset voids all earlier entries. It comes before the first Add.
-func (w *Writer) Reset() { w.record([]byte(resetKey), w.header(nil)) }
 
 // Add writes an entry. A pack costs a fraction of a record for each entry, and is never compacted:
 // it suits all keys but those that are written again and again.

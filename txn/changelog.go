@@ -47,22 +47,44 @@ func (l Changelog) Read(ctx context.Context, from, to int64, visit func(offset i
 	})
 }
 
-// LastMarker returns the newest committed marker, or nil if there is none. It reads from the end,
-// so its cost does not grow with the state.
-func (l Changelog) LastMarker(ctx context.Context) (*Marker, error) {
-	start, end, err := l.Bounds(ctx)
-	var last *Marker
-	for span := int64(4); err == nil && last == nil && end > start; span *= 8 {
-		from := max(start, end-span)
-		err = l.Read(ctx, from, end, func(_ int64, c *Change) error {
+// Head is the end of a changelog partition at one moment.
+type Head struct {
+	// Start is the first offset, and End the high watermark. No transaction is open below End.
+	Start, End int64
+	// Marker is the newest committed one, or nil if there is none. MarkerEnd is the offset after it.
+	Marker    *Marker
+	MarkerEnd int64
+}
+
+// Head finds the newest marker. It reads from the end, so its cost does not grow with the state.
+func (l Changelog) Head(ctx context.Context) (head Head, err error) {
+	head.Start, head.End, err = l.Bounds(ctx)
+	for span, to := int64(4), head.End; err == nil && head.Marker == nil && to > head.Start; span *= 8 {
+		from := max(head.Start, to-span)
+		err = l.Read(ctx, from, to, func(offset int64, c *Change) error {
 			if c.Marker != nil {
-				last = c.Marker
+				head.Marker, head.MarkerEnd = c.Marker, offset+1
 			}
 			return nil
 		})
-		end = from
+		to = from
 	}
-	return last, err
+	return head, err
+}
+
+// FirstVersion returns the version of the first committed record with from <= offset < to.
+func (l Changelog) FirstVersion(ctx context.Context, from, to int64) (version int64, err error) {
+	err = l.Read(ctx, from, to, func(_ int64, c *Change) error {
+		version = c.Version
+		return errFound
+	})
+	switch {
+	case errors.Is(err, errFound):
+		return version, nil
+	case err == nil:
+		err = fmt.Errorf("%s/%d has no record between offsets %d and %d", l.Topic.Name, l.Partition, from, to)
+	}
+	return 0, err
 }
 
 var errFound = errors.New("found")

@@ -42,8 +42,6 @@ type Marker struct {
 	Engine json.RawMessage `json:"engine,omitempty"`
 	// Behind says that timers were overdue.
 	Behind bool `json:"behind,omitempty"`
-	// Retention, in milliseconds, is the least that stores were told to keep the Epochs for.
-	Retention int64 `json:"retention"`
 	// Epochs, oldest first, account for every entry that may be live.
 	Epochs []Epoch `json:"epochs,omitempty"`
 	// Refused lists, by sink, the offsets of results that have become dead letters while the sink's
@@ -60,16 +58,6 @@ type Input struct {
 	Partitions int32  `json:"partitions"`
 	// Offset is the next one to read.
 	Offset int64 `json:"offset"`
-}
-
-// Epoch is a stretch of the changelog. Stores drop entries by the wall clock, so those of an old
-// epoch must be written again while they are live.
-type Epoch struct {
-	// Since is its first version, and Offset is not past its first record.
-	Since  int64 `json:"since"`
-	Offset int64 `json:"offset"`
-	// Expiry is the latest of its entries.
-	Expiry int64 `json:"expiry"`
 }
 
 // Input returns the position in a topic.

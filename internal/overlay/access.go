@@ -1,0 +1,153 @@
+package overlay
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/state"
+)
+
+// Access is a task's view of a partition. It implements engine.State.
+type Access struct {
+	ctx       context.Context
+	partition *Partition
+	waiting   func() (done func())
+	err       error
+
+	// wanted holds the keys for the next read. Each stands in the table as absent until then.
+	wanted [][]byte
+	// answers are held back until the store's checkpoint has been checked.
+	answers []state.Entry
+	values  []byte
+}
+
+var _ engine.State = (*Access)(nil)
+
+// Access returns the partition's one view. Its reads end with the context. It calls waiting when
+// no store can serve, and done when that is over.
+func (p *Partition) Access(ctx context.Context, waiting func() (done func())) *Access {
+	return &Access{ctx: ctx, partition: p, waiting: waiting}
+}
+
+// Err is the error that has ended the view, if any. What was written since the last seal is then void.
+func (a *Access) Err() error { return a.err }
+
+// Want implements engine.State.
+func (a *Access) Want(key []byte) { a.find(key) }
+
+// find returns the key's record, which is nil if the key is certainly new.
+func (a *Access) find(key []byte) record {
+	p, hash := a.partition, hashOf(key)
+	r, _, _ := p.table.find(key, hash)
+	if r != nil || p.filter.certainlyNew(hash) || !a.fits(key, nil) {
+		return r
+	}
+	a.wanted = append(a.wanted, p.table.put(&state.Entry{Key: key, Flags: state.Removed}, hash, true))
+	return nil
+}
+
+func (a *Access) fits(key, value []byte) bool {
+	if a.err == nil && (len(key) == 0 || len(key) > state.MaxKeySize || len(value) > state.MaxValueSize) {
+		a.err = fmt.Errorf("%w: a state entry has a key of %d bytes and a value of %d, and the limits are %d and %d; keep less under one key",
+			state.ErrUnusable, len(key), len(value), state.MaxKeySize, state.MaxValueSize)
+	}
+	return a.err == nil
+}
+
+// Load implements engine.State.
+func (a *Access) Load() error {
+	if a.err != nil || len(a.wanted) == 0 {
+		return a.err
+	}
+	p := a.partition
+	floor, err := a.read("read", len(a.wanted), func(ctx context.Context, s state.Store) (state.Checkpoint, error) {
+		a.answers, a.values = a.answers[:0], a.values[:0]
+		return s.Get(ctx, p.log.Partition, a.wanted, func(i int, e state.Entry) {
+			a.values = append(a.values, e.Value...)
+			e.Key, e.Value = a.wanted[i], a.values[len(a.values)-len(e.Value):]
+			a.answers = append(a.answers, e)
+		})
+	})
+	if a.err = err; err != nil {
+		return err
+	}
+	for i := range a.answers {
+		e := &a.answers[i]
+		hash := hashOf(e.Key)
+		// The key may have been written since it was wanted.
+		if r, _, _ := p.table.find(e.Key, hash); e.Version >= floor && (r == nil || r.cached()) {
+			p.table.put(e, hash, true)
+		}
+	}
+	clear(a.wanted)
+	clear(a.answers)
+	a.wanted = a.wanted[:0]
+	return nil
+}
+
+// Get implements engine.State.
+func (a *Access) Get(key []byte) (state.Entry, bool, error) {
+	r := a.find(key)
+	if len(a.wanted) > 0 && a.Load() == nil {
+		r = a.find(key)
+	}
+	if a.err != nil || r == nil || state.Flags(r[flagsAt])&state.Removed != 0 {
+		return state.Entry{}, false, a.err
+	}
+	return r.entry(), true, nil
+}
+
+// Put implements engine.State.
+func (a *Access) Put(e state.Entry) {
+	if a.fits(e.Key, e.Value) {
+		a.partition.put(&e)
+	}
+}
+
+// Scan implements engine.State.
+func (a *Access) Scan(from, to []byte, limit int) ([]state.Entry, error) {
+	var found []state.Entry
+	for a.err == nil && len(found) < limit && bytes.Compare(from, to) < 0 {
+		var page []state.Entry
+		page, from = a.scanPage(from, to, limit)
+		found = append(found, page...)
+	}
+	return found[:min(limit, len(found))], a.err
+}
+
+// scanPage merges one page of the store with the table's timers in the same range. The result is
+// whole up to its limit-th entry.
+func (a *Access) scanPage(from, to []byte, limit int) (page []state.Entry, next []byte) {
+	p := a.partition
+	floor, err := a.read("scan", limit, func(ctx context.Context, s state.Store) (checkpoint state.Checkpoint, err error) {
+		page, checkpoint, err = s.Scan(ctx, p.log.Partition, from, to, limit)
+		return checkpoint, err
+	})
+	if a.err = err; err != nil {
+		return nil, to
+	}
+	if len(page) == limit {
+		to = append(bytes.Clone(page[limit-1].Key), 0)
+	}
+	page = slices.DeleteFunc(page, func(e state.Entry) bool {
+		return e.Version < floor || e.Flags&state.Removed != 0 || p.timers.Contains(string(e.Key))
+	})
+	fromStore := len(page)
+	p.timers.Ascend(string(from), func(name string) bool {
+		if name >= string(to) {
+			return false
+		}
+		key := []byte(name)
+		r, _, _ := p.table.find(key, hashOf(key))
+		if e := r.entry(); e.Flags&state.Removed == 0 {
+			e.Key, e.Value = key, bytes.Clone(e.Value)
+			page = append(page, e)
+		}
+		return len(page)-fromStore < limit
+	})
+	slices.SortFunc(page, func(a, b state.Entry) int { return bytes.Compare(a.Key, b.Key) })
+	return page, to
+}

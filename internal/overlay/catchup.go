@@ -1,0 +1,65 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/semel/semel/state"
+	"github.com/semel/semel/txn"
+)
+
+var errCaughtUp = errors.New("the table has the rest")
+
+// catchUp feeds the store from the changelog, a batch at a time, until the table has the rest.
+func (f *follower) catchUp(ctx context.Context, checkpoint state.Checkpoint) error {
+	p := f.partition
+	start, end, err := p.log.Bounds(ctx)
+	if err != nil {
+		return err
+	}
+	marker, committed := p.Marker()
+	if checkpoint == (state.Checkpoint{}) || checkpoint.Offset < start {
+		return f.startOver(ctx, checkpoint, marker, start, end)
+	}
+	gathered := p.stores.newTable()
+	put := func(e *state.Entry) { gathered.put(e, hashOf(e.Key), false) }
+	err = replay(ctx, p.log, checkpoint.Offset, committed, marker, put, func(c commit) error {
+		if gathered.memory() < p.stores.batchBudget() && c.offset < committed {
+			return nil
+		}
+		c.pos = gathered.end
+		next := advanced(checkpoint, c, f.gather(gathered, 0, c))
+		if err := f.apply(ctx, checkpoint, next); err != nil {
+			return err
+		}
+		if checkpoint, gathered = next, p.stores.newTable(); !f.behind() {
+			return errCaughtUp
+		}
+		return nil
+	})
+	if errors.Is(err, errCaughtUp) {
+		return nil
+	}
+	return err
+}
+
+// startOver gives the store a checkpoint at the changelog's start. It is written before any entry,
+// so that the next write notices if the store is emptied again in between.
+func (f *follower) startOver(ctx context.Context, previous state.Checkpoint, marker *txn.Marker, start, end int64) error {
+	log := f.partition.log
+	if len(marker.Epochs) > 0 && marker.Epochs[0].Offset < start {
+		return f.store.refusal(fmt.Errorf("it must be rebuilt, but %s/%d has lost live state below offset %d; "+
+			"go back to a store that is up to date, or run `semel reset`", log.Topic.Name, log.Partition, start))
+	}
+	floor, err := log.FirstVersion(ctx, start, end)
+	if err != nil {
+		return err
+	}
+	f.batch = f.batch[:0]
+	return f.apply(ctx, previous, state.Checkpoint{
+		Changelog: log.Topic.ID.String(), Offset: start, Version: previous.Version, Floor: floor,
+		Horizon: state.BeforeTime, Incarnation: rand.Uint32() | 1, Nonce: rand.Uint32(),
+	})
+}

@@ -1,0 +1,67 @@
+package overlay
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/semel/semel/state"
+)
+
+func (p *Partition) overBudget() bool {
+	return p.table.memory()+p.timerBytes > p.stores.tableBudget() && len(p.table.chunks) > 1
+}
+
+// Trim drops the oldest entries that some store holds, until the table fits its budget, and reports
+// whether it does. A store that lacks them stops serving, and catches up from the changelog.
+func (p *Partition) Trim() bool {
+	for p.overBudget() {
+		horizon, released := p.releaseOldest()
+		if !released {
+			return false
+		}
+		p.dropOldest(horizon)
+	}
+	return true
+}
+
+// MakeRoom waits until Trim succeeds. All that is sealed must be on its way to a commit.
+func (p *Partition) MakeRoom(ctx context.Context) error { return p.hurry(ctx, p.Trim) }
+
+// releaseOldest raises what is needed of a store, so that the oldest chunk can go.
+func (p *Partition) releaseOldest() (horizon int64, released bool) {
+	end := p.table.oldestEnd()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lowest := int64(math.MaxInt64)
+	for _, f := range p.followers {
+		if f.caughtUp() && f.pos >= end {
+			lowest = min(lowest, f.checkpoint.Offset)
+		}
+	}
+	if lowest == math.MaxInt64 {
+		return 0, false
+	}
+	covering := p.commits[slices.IndexFunc(p.commits, func(c commit) bool { return c.pos >= end })]
+	p.needed = max(p.needed, min(lowest, covering.offset))
+	for len(p.commits) > 1 && p.commits[1].offset <= p.needed {
+		p.commits = p.commits[1:]
+	}
+	return p.marker.Horizon, true
+}
+
+func (p *Partition) dropOldest(horizon int64) {
+	p.filter.mu.Lock()
+	defer p.filter.mu.Unlock()
+	p.filter.fit(p.stores.filterBudget(), horizon)
+	p.table.dropOldest(func(r record, hash uint64) {
+		e := r.entry()
+		if !r.cached() && e.Live(horizon) {
+			p.filter.add(hash, e.Expiry)
+		}
+		if !r.cached() && e.Key[0] == state.TimerPrefix {
+			p.timers.Delete(string(e.Key))
+			p.timerBytes -= int64(len(e.Key) + timerOverhead)
+		}
+	})
+}

@@ -1,0 +1,124 @@
+package overlay
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/semel/semel/state"
+)
+
+const (
+	// A store that takes longer than slowRead, slowReads times in a row, gives way to another.
+	slowRead   = 250 * time.Millisecond
+	slowReads  = 5
+	timePerKey = 100 * time.Microsecond
+)
+
+// readLimit is short if another store can take over, and patient otherwise.
+func readLimit(keys int, hasAlternative bool) time.Duration {
+	limit := time.Second + time.Duration(keys)*timePerKey
+	if hasAlternative {
+		return limit
+	}
+	return 10 * limit
+}
+
+// reader is a follower whose store may serve, as it was before a read.
+type reader struct {
+	*follower
+	incarnation uint32
+	losses      int
+}
+
+// readers lists the stores that can serve the partition, the instance's choice first.
+func (p *Partition) readers() (able []reader) {
+	serving := p.stores.serving.Load()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.followers {
+		if !f.caughtUp() || f.store.health.Err() != nil {
+			continue
+		}
+		at := len(able)
+		if f.store == serving {
+			at = 0
+		}
+		able = slices.Insert(able, at, reader{f, f.checkpoint.Incarnation, f.losses})
+	}
+	return able
+}
+
+// Obstacles says why no store can serve the partition or take its changes. It is empty if one can.
+func (p *Partition) Obstacles() string {
+	if len(p.readers()) > 0 {
+		return ""
+	}
+	var obstacles []string
+	lag := p.Lag()
+	for _, st := range p.stores.all {
+		if err := st.health.Err(); err != nil {
+			obstacles = append(obstacles, fmt.Sprintf("%s is unavailable (%v)", st.Name(), err))
+		} else {
+			obstacles = append(obstacles, fmt.Sprintf("%s is catching up, with %d changelog offsets to go", st.Name(), lag[st.Name()]))
+		}
+	}
+	return "no store can serve: " + strings.Join(obstacles, ", and ")
+}
+
+// read repeats a call until a store answers it with a checkpoint that covers all that has left the
+// table. Only the last call's answer counts, and in it only entries from the returned version on.
+func (a *Access) read(operation string, keys int, call func(context.Context, state.Store) (state.Checkpoint, error)) (floor int64, err error) {
+	p := a.partition
+	for {
+		able := p.readers()
+		if len(able) == 0 {
+			done := a.waiting()
+			err := p.stores.changed.Until(a.ctx, func() bool { return len(p.readers()) > 0 })
+			if done(); err != nil {
+				return 0, err
+			}
+			continue
+		}
+		r := able[0]
+		var checkpoint state.Checkpoint
+		took, err := p.stores.call(a.ctx, r.store, operation, keys, readLimit(keys, len(able) > 1), func(ctx context.Context) (err error) {
+			checkpoint, err = call(ctx, r.store.Store)
+			return err
+		})
+		if a.ctx.Err() != nil {
+			return 0, context.Cause(a.ctx)
+		}
+		if err == nil && r.vouchesFor(checkpoint) {
+			r.store.judgeSpeed(took, keys, len(able) > 1)
+			return max(checkpoint.Floor, p.floor), nil
+		}
+	}
+}
+
+// vouchesFor reports whether the store held all that is needed throughout a read.
+func (r reader) vouchesFor(seen state.Checkpoint) bool {
+	p := r.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.losses != r.follower.losses {
+		return false
+	}
+	if seen.Changelog == r.checkpoint.Changelog && seen.Incarnation == r.incarnation && seen.Offset >= p.needed {
+		return true
+	}
+	r.trusted = false
+	r.bell.Ring()
+	return false
+}
+
+func (st *store) judgeSpeed(took time.Duration, keys int, hasAlternative bool) {
+	if !hasAlternative || took <= slowRead+time.Duration(keys)*timePerKey {
+		st.slowReads.Store(0)
+	} else if st.slowReads.Add(1) >= slowReads {
+		st.slowReads.Store(0)
+		st.health.Fail(fmt.Errorf("it is slow: %d reads in a row took more than %s, the last %s", slowReads, slowRead, took.Round(time.Millisecond)))
+	}
+}
