@@ -48,3 +48,68 @@ type PartitionStatus struct {
 	// HotKeyShare estimates the share of recent records that had the commonest key.
 	HotKeyShare float64 `json:"hot_key_share"`
 }
+
+// Status may be called at any time, from any goroutine.
+func (p *Processor) Status() Status {
+	status := Status{
+		Pipeline: p.plan.Name, Instance: p.cfg.Instance, Ready: p.isJoined(),
+		Sinks: []ServerStatus{}, Partitions: []PartitionStatus{},
+	}
+	status.Serving, status.Failover = p.stores.Serving()
+	faults := p.stores.Health()
+	for _, store := range p.cfg.Stores {
+		status.Stores = append(status.Stores, serverStatus(store.Name(), faults[store.Name()]))
+	}
+	for _, sink := range p.sinks {
+		status.Sinks = append(status.Sinks, serverStatus(sink.Name(), sink.health.Err()))
+	}
+	for _, t := range p.ownedTasks() {
+		partition, s := t.status()
+		status.Partitions = append(status.Partitions, partition)
+		status.Ready = status.Ready && partition.Phase == "running"
+		for i := range status.Stores {
+			status.Stores[i].Lag += partition.StoreLag[status.Stores[i].Name]
+		}
+		for i := 0; s != nil && i < len(s.follows); i++ {
+			status.Sinks[i].Lag += s.follows[i].lag()
+		}
+	}
+	return status
+}
+
+func serverStatus(name string, fault error) ServerStatus {
+	if fault != nil {
+		return ServerStatus{Name: name, Error: fault.Error()}
+	}
+	return ServerStatus{Name: name, Healthy: true}
+}
+
+func (t *task) status() (PartitionStatus, *session) {
+	t.levels.Lock()
+	l := &t.levels
+	status := PartitionStatus{
+		Partition: t.partition, Phase: "restoring", StreamTime: l.streamTime, RestoreRemaining: l.restoreRemaining,
+		StoreLag: map[string]int64{}, BackPressure: l.backPressure, HotKeyShare: l.hotKeyShare,
+	}
+	s, sourceEnd, waitsFor, feedFault := l.session, l.sourceEnd, l.waitsFor, l.feedFault
+	if waitsFor != nil {
+		status.BackPressure += time.Since(l.waitsSince)
+	}
+	t.levels.Unlock()
+	if s == nil {
+		return status, nil
+	}
+	marker, _ := s.state.Marker()
+	status.Phase, status.Offset, status.StoreLag = "running", marker.Inputs[0].Offset, s.state.Lag()
+	status.Lag = max(0, sourceEnd-status.Offset)
+	if waitsFor != nil {
+		status.Reason = waitsFor()
+	}
+	if feedFault != nil {
+		status.Reason = feedFault.Error()
+	}
+	if status.Reason != "" {
+		status.Phase = "waiting"
+	}
+	return status, s
+}

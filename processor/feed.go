@@ -1,0 +1,119 @@
+package processor
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/wait"
+)
+
+const (
+	// fetchBytes is shared by the tasks, and counts compressed data.
+	fetchBytes    = 4 << 20
+	leastFetch    = 32 << 10
+	mostFetch     = 512 << 10
+	fetchWait     = 500 * time.Millisecond
+	silenceBroken = 3 * time.Second
+)
+
+// feed reads one stage's partition, one fetch ahead of the task.
+type feed struct {
+	*session
+	stage      int
+	next       int64
+	deliveries chan<- delivery
+}
+
+// delivery is the outcome of one fetch. If that failed, fetched is nil.
+type delivery struct {
+	stage   int
+	fetched *kafka.Fetched
+	askedAt time.Time
+	backlog bool
+}
+
+func (f *feed) run() error {
+	fetcher, err := f.cluster.NewFetcher()
+	if err != nil {
+		return err
+	}
+	defer fetcher.Close()
+	var pace wait.Backoff
+	for f.stage > 0 || f.next < f.ends.of(f.partition) {
+		d, err := f.fetch(fetcher)
+		if f.reading.Err() != nil {
+			return nil
+		}
+		if errors.Is(err, kafka.ErrOutOfRange) {
+			err = f.checkOffset(f.reading, f.topics.Stages[f.stage], f.next)
+		}
+		if incurable(err) {
+			return err
+		}
+		f.report(d, err)
+		select {
+		case f.deliveries <- d:
+		case <-f.reading.Done():
+			return nil
+		}
+		if d.fetched != nil {
+			pace.Reset()
+		} else {
+			_ = pace.Sleep(f.reading)
+		}
+	}
+	return nil
+}
+
+func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
+	size := min(max(f.perTask(fetchBytes), leastFetch), mostFetch)
+	d := delivery{stage: f.stage, askedAt: time.Now()}
+	// A later stage reads faster, so that the repartition topic stays short.
+	fetched, err := fetcher.Fetch(f.reading, kafka.FetchRequest{
+		Topic: f.topics.Stages[f.stage], Partition: f.partition, Offset: f.next,
+		MaxBytes: int32(size * min(f.stage+1, 2)), Wait: fetchWait,
+	})
+	if err != nil {
+		return d, err
+	}
+	d.fetched, d.backlog = fetched, fetched.Next < fetched.End && len(fetched.Records) > 0
+	if end := f.ends.of(f.partition); f.stage == 0 && fetched.Next >= end {
+		past, _ := slices.BinarySearchFunc(fetched.Records, end, func(r engine.Record, end int64) int { return int(r.Offset - end) })
+		fetched.Records, fetched.Next, d.backlog = fetched.Records[:past], end, false
+	}
+	f.next = fetched.Next
+	return d, nil
+}
+
+func (f *feed) report(d delivery, err error) {
+	f.update(func() {
+		if err != nil && f.levels.feedFault == nil {
+			f.log.Warn("cannot read the input; trying again", zap.Error(err))
+		}
+		if f.levels.feedFault = err; d.fetched != nil && f.stage == 0 {
+			f.levels.sourceEnd = d.fetched.End
+		}
+	})
+}
+
+// silence measures how long the source partition has been caught up with nothing new. It counts only
+// what the broker has confirmed: not a backlog, an outage, or a pause of this process.
+type silence struct{ since, until time.Time }
+
+func (s *silence) hear(d delivery) {
+	switch {
+	case d.fetched == nil || len(d.fetched.Records) > 0 || d.fetched.Next < d.fetched.End:
+		*s = silence{}
+	case d.askedAt.Sub(s.until) > silenceBroken:
+		*s = silence{d.askedAt, d.askedAt}
+	default:
+		s.until = d.askedAt
+	}
+}
+
+func (s *silence) length() time.Duration { return s.until.Sub(s.since) }

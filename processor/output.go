@@ -1,0 +1,176 @@
+package processor
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/txn"
+)
+
+const (
+	reasonHeader = "semel-reason"
+	detailHeader = "semel-detail"
+	sourceHeader = "semel-source"
+
+	maxDetail   = 1024
+	maxExamples = 16
+	// headerOverhead is more than Kafka adds to each header.
+	headerOverhead = 10
+)
+
+// output gathers what a task emits between two seals. It implements engine.Output.
+type output struct {
+	topics    *txn.Topics
+	partition int32
+	emitted
+	source []byte
+}
+
+// emitted is records, and the counts that become true when they are committed.
+type emitted struct {
+	batch  *kafka.Batch
+	counts Commit
+}
+
+func newOutput(topics *txn.Topics, partition int32) *output {
+	return &output{topics: topics, partition: partition}
+}
+
+func (o *output) take() emitted {
+	taken := o.emitted
+	o.emitted = emitted{}
+	return taken
+}
+
+func (o *output) add(topic string, partition int32, key, value []byte) {
+	if o.batch == nil {
+		o.batch = kafka.NewBatch()
+	}
+	o.batch.Add(topic, partition, key, value)
+}
+
+func (o *output) sourceOf(topic string, origin engine.Origin) []byte {
+	o.source = strconv.AppendInt(append(append(o.source[:0], topic...), '/'), int64(origin.Partition), 10)
+	o.source = strconv.AppendInt(append(o.source, '/'), origin.Offset, 10)
+	return o.source
+}
+
+func sizeOf(r *engine.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value) + headerOverhead
+	}
+	return size
+}
+
+func checkSize(topic *kafka.Topic, size int) error {
+	if size > topic.MaxRecord() {
+		return fmt.Errorf("%d bytes do not fit the max.message.bytes of %s, which is %d", size, topic.Name, topic.MaxBatch)
+	}
+	return nil
+}
+
+var errNullKey = errors.New("it has no key, and the sink topic is compacted")
+
+func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
+	topic := &o.topics.Sinks[sink]
+	if topic.Compacted && r.Key == nil {
+		return &engine.Refusal{Reason: sinkRefused, Err: errNullKey}
+	}
+	var source []byte
+	if origin.Offset >= 0 {
+		source = o.sourceOf(o.topics.Stages[0].Name, origin)
+	}
+	if err := checkSize(topic, sizeOf(r)+len(source)); err != nil {
+		return err
+	}
+	o.add(topic.Name, kafka.ByKey(origin.Partition), r.Key, r.Value)
+	for _, h := range r.Headers {
+		if h.Key != sourceHeader {
+			o.batch.AddHeader(h)
+		}
+	}
+	if source != nil {
+		o.batch.AddHeader(engine.Header{Key: sourceHeader, Value: source})
+	}
+	o.counts.Out++
+	return nil
+}
+
+func (o *output) Result(r *engine.Record, _ engine.Origin) error {
+	if err := checkSize(&o.topics.Results, len(r.Key)+len(r.Value)); err != nil {
+		return err
+	}
+	o.add(o.topics.Results.Name, o.partition, r.Key, r.Value)
+	// Beside a Kafka sink, the same result has been counted already.
+	if len(o.topics.Sinks) == 0 {
+		o.counts.Out++
+	}
+	return nil
+}
+
+func (o *output) Forward(stage int, partition int32, value []byte) error {
+	topic := &o.topics.Stages[stage]
+	if err := checkSize(topic, len(value)); err != nil {
+		return err
+	}
+	o.add(topic.Name, partition, nil, value)
+	return nil
+}
+
+func (o *output) DeadLetter(r *engine.Record, origin engine.Origin, reason, detail string) {
+	o.deadLetter(r, o.topics.Stages[0].Name, origin, reason, detail)
+}
+
+func (o *output) deadLetter(r *engine.Record, from string, origin engine.Origin, reason, detail string) {
+	topic, source := o.topics.DeadLetters, o.sourceOf(from, origin)
+	if len(detail) > maxDetail {
+		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
+	}
+	kept := *r
+	if room := max(0, topic.MaxRecord()-len(detail)-len(source)-256); sizeOf(r) > room {
+		kept = truncated(r, room)
+		detail += fmt.Sprintf("; truncated from %d bytes to fit %s", sizeOf(r), topic.Name)
+	}
+	o.add(topic.Name, origin.Partition%topic.Partitions, kept.Key, kept.Value)
+	for _, h := range kept.Headers {
+		if h.Key != reasonHeader && h.Key != detailHeader && h.Key != sourceHeader {
+			o.batch.AddHeader(h)
+		}
+	}
+	o.batch.AddHeader(engine.Header{Key: reasonHeader, Value: []byte(reason)})
+	o.batch.AddHeader(engine.Header{Key: detailHeader, Value: []byte(detail)})
+	o.batch.AddHeader(engine.Header{Key: sourceHeader, Value: source})
+	if o.counts.DeadLetters == nil {
+		o.counts.DeadLetters = map[string]int64{}
+	}
+	o.counts.DeadLetters[reason]++
+	if len(o.counts.Examples) < maxExamples {
+		o.counts.Examples = append(o.counts.Examples, DeadLetter{Reason: reason, Detail: detail, Source: string(source)})
+	}
+}
+
+// truncated keeps the key and the headers as far as each fits a quarter of the room.
+func truncated(r *engine.Record, room int) engine.Record {
+	kept := engine.Record{Key: r.Key[:min(len(r.Key), room/4)]}
+	if sizeOf(&engine.Record{Headers: r.Headers}) <= room/4 {
+		kept.Headers = r.Headers
+	}
+	kept.Value = r.Value[:min(len(r.Value), room-sizeOf(&kept))]
+	return kept
+}
+
+func (c *Commit) add(more Commit) {
+	c.In, c.Out, c.Duplicates = c.In+more.In, c.Out+more.Out, c.Duplicates+more.Duplicates
+	for reason, n := range more.DeadLetters {
+		if c.DeadLetters == nil {
+			c.DeadLetters = map[string]int64{}
+		}
+		c.DeadLetters[reason] += n
+	}
+	c.Examples = append(c.Examples, more.Examples[:min(len(more.Examples), maxExamples-len(c.Examples))]...)
+}

@@ -1,0 +1,205 @@
+// Package processor runs a topology on Kafka, exactly once.
+//
+// A task reads one partition. Its outputs, dead letters, state changes and input offsets go into one
+// Kafka transaction, which is the only commit: stores and database sinks follow it. Any number of
+// instances share the partitions, and may start, stop or crash at any moment.
+package processor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/overlay"
+	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/state"
+	"github.com/semel/semel/state/pebble"
+	"github.com/semel/semel/topology"
+	"github.com/semel/semel/txn"
+)
+
+// errStopped ends a run that has nothing to complain of.
+var errStopped = errors.New("the processor has stopped")
+
+// Processor is one instance of a pipeline.
+type Processor struct {
+	plan   *engine.Plan
+	cfg    Config
+	log    *zap.Logger
+	stores *overlay.Stores
+	sinks  []*monitoredSink
+	dial   func(context.Context) (kafka.Cluster, error)
+	ran    atomic.Bool
+
+	// Run sets these before the first task starts.
+	cluster kafka.Cluster
+	group   kafka.Group
+	stop    context.CancelCauseFunc
+	// ends is where the source stops. It is nil unless Config.UntilEnd is set.
+	ends ends
+
+	topics atomic.Pointer[txn.Topics]
+	// sealed rings when a task has work to commit.
+	sealed wait.Bell
+	// changed tells of an assignment, and of a sink's health or progress.
+	changed wait.Signal
+	// commitFault is set while there is no producer.
+	commitFault atomic.Pointer[error]
+
+	mu    sync.Mutex
+	tasks map[int32]*task
+	// firstMarkers wait for the committer.
+	firstMarkers []*share
+	// joined is true while the instance is in the group, and closing once it takes no more tasks.
+	joined, closing bool
+}
+
+// Run runs a topology until the context ends. See Processor.Run.
+func Run(ctx context.Context, t *topology.Topology, cfg Config) error {
+	p, err := New(t, cfg)
+	if err != nil {
+		return err
+	}
+	return p.Run(ctx)
+}
+
+// New checks the configuration. It connects to nothing.
+func New(t *topology.Topology, cfg Config) (*Processor, error) {
+	plan := t.Plan()
+	cfg, err := cfg.withDefaults(plan)
+	if err != nil {
+		return nil, err
+	}
+	if len(cfg.Stores) == 0 {
+		cfg.Stores = []state.Store{pebble.New(pebble.Config{Dir: DefaultStateDir, Pipeline: plan.Name, Retention: cfg.Retention, Logger: cfg.Logger})}
+	}
+	p := &Processor{plan: plan, cfg: cfg, log: cfg.Logger, sealed: wait.NewBell(), tasks: map[int32]*task{}}
+	p.dial = func(ctx context.Context) (kafka.Cluster, error) {
+		return kafka.Dial(ctx, cfg.Brokers, cfg.ClientOptions)
+	}
+	p.stores = overlay.New(overlay.Config{
+		Stores: cfg.Stores, Memory: cfg.Memory, Logger: cfg.Logger,
+		Called: func(store, operation string, entries int, took time.Duration, err error) {
+			notify(cfg.Hooks.StoreCalled, StoreCall{Store: store, Operation: operation, Entries: entries, Took: took, Err: err})
+		},
+		Switched: func(from, to, cause string) {
+			notify(cfg.Hooks.StoreSwitched, StoreSwitch{From: from, To: to, Cause: cause})
+		},
+	})
+	for _, sink := range cfg.Sinks {
+		p.sinks = append(p.sinks, p.monitor(sink))
+	}
+	return p, nil
+}
+
+// Run processes records until the context ends, commits what it has processed, and returns nil.
+//
+// It outlasts any outage of a server that answered at the start. It returns an error if Kafka or
+// every store is out of reach at the start, if another process takes its instance id, or if going on
+// would be silently wrong; that last kind wraps txn.ErrRefused. It may be called once.
+func (p *Processor) Run(ctx context.Context) error {
+	if p.ran.Swap(true) {
+		return errors.New("this processor has run before; make another with New")
+	}
+	running, stop := context.WithCancelCause(context.Background())
+	defer stop(nil)
+	defer context.AfterFunc(ctx, func() { stop(errStopped) })()
+	p.stop = stop
+
+	// Servers outlast the request to stop, so that the last work can be committed and stored.
+	serving, disconnect := context.WithCancel(context.Background())
+	var background sync.WaitGroup
+	background.Go(func() { p.stores.Run(serving) })
+	for _, sink := range p.sinks {
+		background.Go(func() { sink.health.Run(serving) })
+	}
+	err := p.connect(running)
+	if err == nil {
+		err = p.join(serving)
+	}
+	if err != nil {
+		stop(err)
+	} else {
+		background.Go(func() { p.commitForever(serving) })
+		background.Go(func() { p.watchTopics(running) })
+		background.Go(func() { p.watchFailover(running) })
+		if p.ends != nil {
+			background.Go(func() { stop(p.reachEnd(running)) })
+		}
+		<-running.Done()
+		p.leave(context.Cause(running))
+	}
+	disconnect()
+	background.Wait()
+	if err = context.Cause(running); errors.Is(err, errStopped) {
+		err = nil
+	}
+	return errors.Join(err, p.close())
+}
+
+// connect tries all servers at once, so that one that is out of reach is named soon.
+func (p *Processor) connect(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return p.stores.AwaitStart(ctx) })
+	group.Go(func() error { return p.awaitSinks(ctx) })
+	group.Go(func() error {
+		cluster, err := p.dial(ctx)
+		if err != nil {
+			return err
+		}
+		p.cluster = cluster
+		topics, err := p.refreshTopics(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := p.readFailover(ctx); err != nil || !p.cfg.UntilEnd {
+			return err
+		}
+		p.ends, err = endsOf(ctx, cluster, topics.Stages[0])
+		return err
+	})
+	return group.Wait()
+}
+
+func (p *Processor) close() error {
+	if p.cluster != nil {
+		p.cluster.Close()
+	}
+	var errs []error
+	for _, store := range p.cfg.Stores {
+		errs = append(errs, store.Close())
+	}
+	for _, sink := range p.sinks {
+		errs = append(errs, sink.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// incurable reports whether trying again cannot help.
+func incurable(err error) bool {
+	return errors.Is(err, txn.ErrRefused) || errors.Is(err, state.ErrUnusable) || errors.Is(err, kafka.ErrReplaced) || kafka.Denied(err)
+}
+
+// fail stops the processor if the error is incurable, and reports whether it did.
+func (p *Processor) fail(err error) bool {
+	if errors.Is(err, kafka.ErrReplaced) {
+		err = p.replaced()
+	}
+	if incurable(err) {
+		p.stop(err)
+	}
+	return incurable(err)
+}
+
+func notify[Event any](hook func(Event), event Event) {
+	if hook != nil {
+		hook(event)
+	}
+}

@@ -1,0 +1,283 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/overlay"
+	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/txn"
+)
+
+const (
+	// batchRecords is the most records for one call to the topology, and so for one store read.
+	batchRecords = 4096
+	tickEvery    = 250 * time.Millisecond
+	// refreshEvery is how often an idle partition gets a marker, so that retention never removes it.
+	refreshEvery = time.Hour
+)
+
+// session is a task from one restore until a commit fails or the task ends. All that it holds in
+// memory goes with it.
+type session struct {
+	*task
+	topics    *txn.Topics
+	changelog txn.Changelog
+	state     *overlay.Partition
+
+	// alive ends when nothing more of the session may be committed, and reading when it takes no more
+	// input.
+	alive, reading context.Context
+	abort          context.CancelCauseFunc
+
+	outbox  outbox
+	ledger  ledger
+	follows []*sinkFollower
+	// trimmed is, for each stage, the offset below which its topic has been deleted.
+	trimmed []atomic.Int64
+
+	// The task's goroutine alone uses the rest.
+	engine   engine.Task
+	access   *overlay.Access
+	output   *output
+	progress progress
+	silence  silence
+	renewal  renewal
+	stalls   stalls
+}
+
+func (t *task) newSession(topics *txn.Topics, log txn.Changelog, state *overlay.Partition, marker txn.Marker, known int64) (*session, error) {
+	s := &session{task: t, topics: topics, changelog: log, state: state, trimmed: make([]atomic.Int64, len(topics.Stages))}
+	s.alive, s.abort = context.WithCancelCause(t.lease)
+	var stopReading context.CancelCauseFunc
+	s.reading, stopReading = context.WithCancelCause(t.working)
+	context.AfterFunc(s.alive, func() { stopReading(context.Cause(s.alive)) })
+
+	s.ledger = ledger{marker: marker, known: known}
+	s.access = state.Access(s.reading, func() func() { return t.waiting(state.Obstacles) })
+	s.output = newOutput(topics, t.partition)
+	s.progress = progress{mark: state.Seal(), snapshot: marker.Engine}
+	var partitions []int32
+	for stage, topic := range topics.Stages {
+		partitions = append(partitions, topic.Partitions)
+		s.progress.offsets = append(s.progress.offsets, marker.Inputs[stage].Offset)
+	}
+	for _, sink := range t.sinks {
+		s.follows = append(s.follows, newSinkFollower(s, sink, marker.Refused[sink.Name()]))
+	}
+	var err error
+	s.engine, err = t.plan.NewTask(engine.TaskConfig{
+		Partition: t.partition, Partitions: partitions, State: s.access, Output: s.output,
+		Snapshot: marker.Engine, Now: time.Now().UnixMilli(),
+	})
+	if err != nil {
+		s.abort(err)
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) stages() int { return len(s.topics.Stages) }
+
+// run returns what ended the session.
+func (s *session) run() error {
+	var helpers sync.WaitGroup
+	help := func(run func() error) {
+		helpers.Go(func() {
+			if err := run(); err != nil {
+				s.abort(err)
+			}
+		})
+	}
+	deliveries := make(chan delivery)
+	for stage, topic := range s.topics.Stages {
+		if s.partition < topic.Partitions {
+			f := &feed{session: s, stage: stage, next: s.progress.offsets[stage], deliveries: deliveries}
+			help(f.run)
+		}
+	}
+	help(func() error { return s.state.Run(s.alive) })
+	for _, f := range s.follows {
+		help(f.run)
+	}
+	s.outbox.open(s.progress)
+	s.update(func() { s.levels.session, s.levels.restoreRemaining = s, 0 })
+
+	err := s.process(deliveries)
+	if errors.Is(context.Cause(s.working), errStopped) {
+		s.windDown()
+	}
+	s.abort(err)
+	helpers.Wait()
+	s.update(func() { s.levels.session, s.levels.feedFault = nil, nil })
+	return context.Cause(s.alive)
+}
+
+func (s *session) process(deliveries <-chan delivery) error {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	// The first marker shows at once whether this instance may commit, and fences the one before.
+	err := s.tick(true)
+	for err == nil {
+		select {
+		case d := <-deliveries:
+			err = s.consume(d)
+		case <-ticker.C:
+			err = s.housekeep()
+		case <-s.reading.Done():
+			err = context.Cause(s.reading)
+		}
+	}
+	return err
+}
+
+func (s *session) windDown() {
+	s.outbox.hurry()
+	s.sealed.Ring()
+	if s.outbox.awaitCommitted(s.alive) != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.alive, drainLimit)
+	defer cancel()
+	_ = s.state.Drain(ctx, true)
+	_ = s.changed.Until(ctx, func() bool { return s.sinksCaughtUp(true) })
+}
+
+func (s *session) consume(d delivery) error {
+	if d.stage == 0 {
+		s.silence.hear(d)
+	}
+	if d.fetched == nil {
+		return nil
+	}
+	defer d.fetched.Release()
+	s.progress.backlog = d.backlog
+	for records := d.fetched.Records; len(records) > 0; {
+		consumed, err := s.processBatch(d.stage, records[:min(len(records), batchRecords)])
+		if err != nil {
+			return err
+		}
+		if d.stage == 0 {
+			s.output.counts.In += int64(consumed)
+		}
+		if records = records[consumed:]; len(records) == 0 {
+			break
+		}
+		s.progress.offsets[d.stage] = records[0].Offset
+		if err := s.settle(false); err != nil {
+			return err
+		}
+	}
+	if s.progress.offsets[d.stage] == d.fetched.Next {
+		return nil
+	}
+	s.progress.offsets[d.stage] = d.fetched.Next
+	return s.settle(false)
+}
+
+// processBatch waits out a server that a codec needs.
+func (s *session) processBatch(stage int, records []engine.Record) (int, error) {
+	process := func() (int, error) { return s.engine.Process(stage, records, time.Now().UnixMilli()) }
+	consumed, err := process()
+	if !errors.Is(err, engine.ErrUnavailable) {
+		return consumed, err
+	}
+	defer s.waiting(err.Error)()
+	for pace := (wait.Backoff{}); errors.Is(err, engine.ErrUnavailable); consumed, err = process() {
+		if err := pace.Sleep(s.reading); err != nil {
+			return 0, err
+		}
+	}
+	return consumed, err
+}
+
+func (s *session) housekeep() error {
+	marker, _ := s.state.Marker()
+	if err := s.renew(marker); err != nil {
+		return err
+	}
+	if err := s.tick(time.Since(time.UnixMilli(marker.Version)) > refreshEvery); err != nil {
+		return err
+	}
+	s.stalls.report(s)
+	return nil
+}
+
+func (s *session) tick(force bool) error {
+	if err := s.fireTimers(); err != nil {
+		return err
+	}
+	return s.settle(force)
+}
+
+func (s *session) fireTimers() error {
+	tick := engine.Tick{Now: time.Now().UnixMilli(), Flush: s.ends != nil}
+	if s.ends == nil && s.plan.IdleAfter > 0 {
+		tick.Silent = s.silence.length()
+	}
+	return s.engine.Tick(tick)
+}
+
+// settle hands the work so far to the committer, fires overdue timers, and waits for memory.
+func (s *session) settle(force bool) error {
+	// A marker at the end of the input must vouch that its stream time has gone downstream.
+	if s.ends != nil && s.stages() > 1 {
+		if err := s.fireTimers(); err != nil {
+			return err
+		}
+	}
+	for {
+		if err := s.seal(force); err != nil {
+			return err
+		}
+		if err := s.awaitRoom(); err != nil || !s.engine.Behind() {
+			return err
+		}
+		if err := s.fireTimers(); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) seal(force bool) (err error) {
+	// Keys that were announced and never read must not stay in the table as absent.
+	if err := s.access.Load(); err != nil {
+		return err
+	}
+	if s.progress.snapshot, err = s.engine.Snapshot(); err != nil {
+		return err
+	}
+	report := s.engine.Report()
+	s.output.counts.Duplicates += report.Duplicates
+	s.observe(report)
+	s.progress.mark, s.progress.horizon, s.progress.behind = s.state.Seal(), s.engine.Horizon(), s.engine.Behind()
+	if s.outbox.add(s.progress, s.output.take(), force) {
+		s.sealed.Ring()
+	}
+	return nil
+}
+
+func (s *session) awaitRoom() error {
+	limit := s.perTask(pendingBytes)
+	if s.state.Trim() && s.outbox.memory() < limit {
+		return context.Cause(s.reading)
+	}
+	defer s.waiting(s.obstacles)()
+	s.outbox.hurry()
+	s.sealed.Ring()
+	if err := s.outbox.changed.Until(s.reading, func() bool { return s.outbox.memory() < limit }); err != nil {
+		return err
+	}
+	return s.state.MakeRoom(s.reading)
+}
+
+func (s *session) obstacles() string {
+	if err := s.commitFault.Load(); err != nil {
+		return "cannot commit: " + (*err).Error()
+	}
+	return s.state.Obstacles()
+}

@@ -1,0 +1,96 @@
+package processor
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/txn"
+)
+
+// share is one partition's part of a transaction, and what to do once its outcome is known.
+type share struct {
+	part   txn.Part
+	counts Commit
+	// ended is given nil if the transaction is known to be committed.
+	ended func(error)
+}
+
+// ledger is what the committer knows of a session's changelog.
+type ledger struct {
+	marker txn.Marker
+	// known is the offset below which the session knows every committed record.
+	known int64
+}
+
+// cut turns the session's sealed work into its share of a transaction.
+func (s *session) cut(w work) (*share, error) {
+	marker := s.ledger.marker
+	marker.Version = marker.NextVersion(time.Now())
+	marker.Engine, marker.Horizon, marker.Behind = w.snapshot, w.horizon, w.behind
+	marker.Inputs = slices.Clone(marker.Inputs)
+	var offsets []kafka.Offset
+	for stage, offset := range w.offsets {
+		in := &marker.Inputs[stage]
+		if in.Offset = offset; s.partition < in.Partitions {
+			offsets = append(offsets, kafka.Offset{Topic: in.Topic, Partition: s.partition, Next: offset})
+		}
+	}
+	if len(w.refused) > 0 {
+		refused := map[string][]int64{}
+		maps.Copy(refused, marker.Refused)
+		maps.Copy(refused, w.refused)
+		marker.Refused = refused
+	}
+	changes := s.changelog.NewWriter(marker.Version)
+	s.state.Cut(w.mark, marker.Horizon, changes)
+	marker.Epochs = slices.DeleteFunc(slices.Clone(marker.Epochs), func(e txn.Epoch) bool { return e.Since <= w.renewedThrough })
+	marker.Account(s.ledger.known, changes.Expiry, s.cfg.Retention)
+	encoded, err := marker.Encode()
+	if err != nil {
+		return nil, err
+	}
+	sh := &share{counts: w.counts, part: txn.Part{
+		Log: s.changelog, Changes: changes.Close(encoded), Known: s.ledger.known, Outputs: w.batches, Offsets: offsets, Lease: s.lease,
+	}}
+	sh.ended = func(err error) {
+		if err != nil {
+			s.abort(err)
+			return
+		}
+		// The offset after the marker is the transaction's control record, or somebody's aborted one.
+		s.ledger = ledger{marker: marker, known: sh.part.End() + 1}
+		s.state.Committed(&marker, encoded, sh.part.End())
+		s.announceResults(w.batches)
+		s.outbox.confirm()
+	}
+	return sh, nil
+}
+
+// commitFirst commits a partition's first marker, and waits for the outcome.
+func (t *task) commitFirst(ctx context.Context, log txn.Changelog, known int64, marker txn.Marker) error {
+	marker.Version = marker.NextVersion(time.Now())
+	encoded, err := marker.Encode()
+	if err != nil {
+		return err
+	}
+	ended := make(chan struct{})
+	var outcome error
+	t.mu.Lock()
+	t.firstMarkers = append(t.firstMarkers, &share{
+		part: txn.Part{
+			Log: log, Changes: log.NewWriter(marker.Version).Close(encoded), Known: known, Lease: t.lease,
+			Offsets: []kafka.Offset{{Topic: marker.Inputs[0].Topic, Partition: t.partition, Next: marker.Inputs[0].Offset}},
+		},
+		ended: func(err error) { outcome = err; close(ended) },
+	})
+	t.mu.Unlock()
+	t.sealed.Ring()
+	if err := wait.For(ctx, ended); err != nil {
+		return err
+	}
+	return outcome
+}

@@ -1,0 +1,141 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/wait"
+)
+
+const (
+	// drainLimit is how long a task that is ending waits for the stores. The changelog has the rest.
+	drainLimit = 3 * time.Second
+	// explainAfter is how long a task waits before the log says what for.
+	explainAfter = time.Second
+	explainEvery = 30 * time.Second
+)
+
+var errLeaseEnded = errors.New("the partition is no longer this instance's")
+
+// task owns one partition of every stage. It runs one session after another, each from a restore.
+type task struct {
+	*Processor
+	partition int32
+	log       *zap.Logger
+
+	// lease ends when the partition may have another owner, and working when it takes no more input.
+	lease, working        context.Context
+	endLease, stopWorking context.CancelCauseFunc
+	done                  chan struct{}
+
+	levels struct {
+		sync.Mutex
+		// session is nil during a restore.
+		session          *session
+		restoreRemaining int64
+		sourceEnd        int64
+		streamTime       time.Time
+		hotKeyShare      float64
+		backPressure     time.Duration
+		// waitsFor gives the cause of the wait that began at waitsSince.
+		waitsFor   func() string
+		waitsSince time.Time
+		// feedFault is why the input cannot be read.
+		feedFault error
+	}
+}
+
+func (p *Processor) startTask(ctx context.Context, partition int32) *task {
+	t := &task{Processor: p, partition: partition, log: p.log.With(zap.Int32("partition", partition)), done: make(chan struct{})}
+	t.lease, t.endLease = context.WithCancelCause(ctx)
+	t.working, t.stopWorking = context.WithCancelCause(t.lease)
+	go t.run()
+	return t
+}
+
+func (t *task) run() {
+	defer close(t.done)
+	defer t.endLease(errLeaseEnded)
+	var pace wait.Backoff
+	for {
+		began := time.Now()
+		s, err := t.restore(t.working)
+		if err == nil {
+			err = s.run()
+		}
+		if t.working.Err() != nil || t.fail(err) {
+			return
+		}
+		t.log.Warn("dropping uncommitted work, and restoring", zap.Error(err))
+		if s != nil && time.Since(began) > time.Second {
+			pace.Reset()
+		}
+		if pace.Sleep(t.working) != nil {
+			return
+		}
+	}
+}
+
+// finish commits what has been processed, and ends the task. If Kafka is away, that work is left
+// for the next owner to do again.
+func (t *task) finish() {
+	t.stopWorking(errStopped)
+	limit, cancel := context.WithTimeout(context.Background(), t.cfg.TransactionTimeout+drainLimit)
+	defer cancel()
+	_ = wait.For(limit, t.done)
+	t.abandon()
+}
+
+// abandon ends the task, and voids all that it has not committed.
+func (t *task) abandon() {
+	t.endLease(errLeaseEnded)
+	<-t.done
+}
+
+func (t *task) update(change func()) {
+	t.levels.Lock()
+	defer t.levels.Unlock()
+	change()
+}
+
+func (t *task) currentSession() *session {
+	t.levels.Lock()
+	defer t.levels.Unlock()
+	return t.levels.session
+}
+
+// sessions leaves out the tasks that are restoring.
+func (p *Processor) sessions() (running []*session) {
+	for _, t := range p.ownedTasks() {
+		if s := t.currentSession(); s != nil {
+			running = append(running, s)
+		}
+	}
+	return running
+}
+
+// waiting accounts for a wait, and explains it in the log if it lasts. An empty cause stands for
+// ordinary back-pressure.
+func (t *task) waiting(cause func() string) (done func()) {
+	began := time.Now()
+	t.update(func() { t.levels.waitsFor, t.levels.waitsSince = cause, began })
+	ctx, cancel := context.WithCancel(t.lease)
+	explain := time.AfterFunc(explainAfter, func() {
+		for ctx.Err() == nil {
+			if text := cause(); text != "" {
+				t.log.Warn("waiting", zap.String("cause", text), zap.Duration("so_far", time.Since(began).Round(time.Second)))
+				_ = wait.Sleep(ctx, explainEvery)
+			}
+			_ = wait.Sleep(ctx, explainAfter)
+		}
+	})
+	return func() {
+		explain.Stop()
+		cancel()
+		t.update(func() { t.levels.waitsFor, t.levels.backPressure = nil, t.levels.backPressure+time.Since(began) })
+	}
+}
