@@ -2,33 +2,162 @@
 package redis
 
 import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/redisclient"
+	"github.com/semel/semel/internal/resultrow"
 	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
+	"github.com/semel/semel/state"
 )
 
-// Server says how to reach Redis.
+// Server says how to reach Redis, as for the state store. It cannot be a cluster.
 type Server = redisclient.Server
 
 // Config names the server and describes the hashes.
 type Config struct {
-	Server   Server
-	Key      string
+	Server Server
+	// Key is a template such as "{areaId}:{windowStart}". It names every key field, and one of the
+	// window's bounds if there are any.
+	Key string
+	// TTL is how long a hash stays after its last write. Zero is for ever.
 	TTL      time.Duration
 	Schema   sink.Schema
 	Pipeline string
-	Logger   *zap.Logger
+	// Logger defaults to silence.
+	Logger *zap.Logger
 }
 
-// Validate reports all that is wrong with the settings.
-func (c Config) Validate() error { return c.Schema.Validate() }
+var errCluster = errors.New("a cluster cannot write results and their checkpoint in one step; name a standalone Redis, or one with sentinels")
 
-// Sink implements processor.Sink.
-type Sink struct{ processor.Sink }
+// Validate reports all that is wrong with the settings. Open does so too.
+func (c Config) Validate() error {
+	_, err := parseTemplate(c.Key, c.Schema)
+	problems := []error{c.Server.Validate(), c.Schema.Validate(), err}
+	if c.Server.Cluster {
+		problems = append(problems, errCluster)
+	}
+	if c.TTL != 0 && c.TTL < time.Millisecond {
+		problems = append(problems, fmt.Errorf("a ttl of %s is too short; make it 1ms or more, or leave it out", c.TTL))
+	}
+	return errors.Join(problems...)
+}
+
+// Sink implements processor.Sink. One script writes a batch and its checkpoint.
+type Sink struct {
+	config   Config
+	client   *redisclient.Client
+	reader   *resultrow.Reader
+	template template
+}
+
+var _ processor.Sink = (*Sink)(nil)
 
 // New returns a sink. It does no I/O.
-func New(Config) *Sink { return &Sink{} }
+func New(config Config) *Sink {
+	template, _ := parseTemplate(config.Key, config.Schema) // Open reports the error
+	return &Sink{config: config, client: redisclient.New(config.Server, config.Logger), reader: resultrow.NewReader(config.Schema), template: template}
+}
+
+// Name returns "redis".
+func (s *Sink) Name() string { return "redis" }
+
+// Open implements processor.Sink.
+func (s *Sink) Open(ctx context.Context) error {
+	if err := s.config.Validate(); err != nil {
+		return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, err))
+	}
+	isCluster, err := s.client.IsCluster(ctx)
+	if isCluster {
+		return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, errCluster))
+	}
+	return err
+}
+
+// Close implements processor.Sink.
+func (s *Sink) Close() error { return s.client.Close() }
+
+// Checkpoint implements processor.Sink.
+func (s *Sink) Checkpoint(ctx context.Context, partition int32) (processor.SinkCheckpoint, error) {
+	stored, err := redisclient.Call(ctx, s.client, func(ctx context.Context, client redis.UniversalClient) (string, error) {
+		stored, err := client.Get(ctx, s.checkpointKey(partition)).Result()
+		if errors.Is(err, redis.Nil) {
+			return "", nil
+		}
+		return stored, err
+	})
+	if err != nil {
+		return processor.SinkCheckpoint{}, err
+	}
+	checkpoint, err := parseCheckpoint(stored)
+	return checkpoint, s.client.Named(err)
+}
+
+func (s *Sink) checkpointKey(partition int32) string {
+	return redisclient.KeyPrefix + "sink:" + url.QueryEscape(s.config.Pipeline) + ":" + strconv.Itoa(int(partition))
+}
+
+var (
+	//go:embed apply.lua
+	applySource string
+	applyScript = redis.NewScript(applySource)
+)
+
+// The script's replies, besides the places of keys that hold something else than a hash.
+const replyConflict = -1
+
+// Apply implements processor.Sink.
+func (s *Sink) Apply(ctx context.Context, partition int32, previous, next processor.SinkCheckpoint, results []processor.Result) error {
+	keys := []string{s.checkpointKey(partition)}
+	args := []any{encodeCheckpoint(previous), encodeCheckpoint(next), s.config.TTL.Milliseconds(), sink.FinalField}
+	refusals := processor.Refusals{}
+	for i, result := range results {
+		row, err := s.reader.Read(result.Value)
+		var key string
+		if err == nil {
+			key, err = s.template.render(row)
+		}
+		if err != nil {
+			refusals[i] = err
+			continue
+		}
+		keys, args = append(keys, key), s.appendHash(args, row)
+	}
+	if len(refusals) > 0 {
+		return refusals
+	}
+	reply, err := redisclient.Call(ctx, s.client, func(ctx context.Context, client redis.UniversalClient) ([]int64, error) {
+		return applyScript.Run(ctx, client, keys, args...).Int64Slice()
+	})
+	switch {
+	case err != nil || len(reply) == 0:
+		return err
+	case reply[0] == replyConflict:
+		return s.client.Named(state.ErrConflict)
+	}
+	for _, i := range reply {
+		refusals[int(i)] = errors.New("its Redis key holds something else than a hash")
+	}
+	return refusals
+}
+
+func (s *Sink) appendHash(args []any, row []resultrow.Value) []any {
+	args = append(args, s.reader.IsEarly(row), 0)
+	start := len(args)
+	for i, value := range row {
+		if value.Present {
+			args = append(args, s.reader.Fields[i].Name, value.Text)
+		}
+	}
+	args[start-1] = len(args) - start
+	return args
+}
