@@ -201,7 +201,9 @@ func (b *Broker) Each(topic string, visit func(*kgo.Record)) {
 	client := b.NewClient(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}), kgo.KeepControlRecords())
 	defer client.Close()
 	for len(unread) > 0 {
-		fetches := client.PollFetches(Context(b.t))
+		ctx, cancel := context.WithTimeout(context.Background(), Patience)
+		fetches := client.PollFetches(ctx)
+		cancel()
 		if errors.Is(fetches.Err0(), context.DeadlineExceeded) {
 			b.t.Fatalf("partitions %v of %s cannot be read to their ends, %v", slices.Sorted(maps.Keys(unread)), topic, ends)
 		}

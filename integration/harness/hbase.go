@@ -174,6 +174,12 @@ func (h Table) Truncate() {
 	})
 }
 
+// Create creates the table, with one family.
+func (h Table) Create(family string) {
+	h.t.Helper()
+	Check(h.t, h.admin().CreateTable(hrpc.NewCreateTable(Context(h.t), []byte(h.Name), map[string]map[string]string{family: nil})))
+}
+
 // Drop disables and deletes the table.
 func (h Table) Drop() {
 	h.t.Helper()

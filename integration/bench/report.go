@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+)
+
+// unit names a figure, and says how many decimals it deserves.
+type unit struct {
+	name     string
+	decimals int
+}
+
+var (
+	rate         = unit{"records a second", 0}
+	cpuPerRecord = unit{"µs of CPU a record", 2}
+	peakMemory   = unit{"MiB at peak", 0}
+	catchUp      = unit{"s until stores caught up", 1}
+	medianDelay  = unit{"ms of median delay", 1}
+	highDelay    = unit{"ms of delay at the 99th percentile", 1}
+	pause        = unit{"s of pause", 2}
+	idleCPU      = unit{"% of a core", 2}
+	idleGrowth   = unit{"changelog offsets a minute", 0}
+)
+
+func (u unit) format(value float64) string {
+	return humanize.FormatFloat("#,###."+strings.Repeat("#", u.decimals), value)
+}
+
+type figure struct {
+	unit
+	value float64
+}
+
+// figures are those of one run. Rows are compared by the first.
+type figures []figure
+
+func (f figures) String() string {
+	var parts []string
+	for _, each := range f {
+		parts = append(parts, each.format(each.value)+" "+each.name)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// spread returns the median, least and greatest of one figure over the runs.
+func spread(runs []figures, index int) (median, least, greatest float64) {
+	var values []float64
+	for _, run := range runs {
+		values = append(values, run[index].value)
+	}
+	slices.Sort(values)
+	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2, values[0], values[len(values)-1]
+}
+
+func report(out io.Writer, rows []row, results map[string][]figures) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "row\truns\tmedian\tspread\tfigure")
+	for _, r := range rows {
+		runs := results[r.name]
+		if len(runs) == 0 {
+			fmt.Fprintf(table, "%s\t0\t\t\tfailed\n", r.name)
+			continue
+		}
+		label := fmt.Sprintf("%s\t%d", r.name, len(runs))
+		for i, f := range runs[0] {
+			median, least, greatest := spread(runs, i)
+			fmt.Fprintf(table, "%s\t%s\t%s to %s\t%s\n", label, f.format(median), f.format(least), f.format(greatest), f.name)
+			label = "\t"
+		}
+		for _, other := range rows {
+			if !r.rival && other.rival && other.contest == r.contest && len(results[other.name]) > 0 {
+				ours, _, _ := spread(runs, 0)
+				theirs, _, _ := spread(results[other.name], 0)
+				fmt.Fprintf(table, "\t\t%.2f\t\ttimes the %s of %s\n", ours/theirs, runs[0][0].name, other.name)
+			}
+		}
+	}
+	return table.Flush()
+}

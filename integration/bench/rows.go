@@ -1,0 +1,77 @@
+package main
+
+import "slices"
+
+// row is one thing to measure.
+type row struct {
+	name, about string
+	// contest names the rows that are compared: dedup, distinct, delay, or none.
+	contest string
+	// rival marks a row that the others of its contest are divided by.
+	rival   bool
+	measure func(*bench, *scope) figures
+}
+
+var workloads = map[string]func(*bench) workload{
+	"dedup":       func(b *bench) workload { return newEvents(b.seed, b.records, 0) },
+	"dedup-small": func(b *bench) workload { return newEvents(b.seed, b.records*3/40, 0) },
+	"dedup-10x":   func(b *bench) workload { return newEvents(b.seed, b.records*10, 0) },
+	"dedup-hot":   func(b *bench) workload { return newEvents(b.seed, b.records, 0.5) },
+	"distinct":    func(b *bench) workload { return newPasses(b.seed, b.records) },
+	"crowd":       func(b *bench) workload { return newCrowd(b.seed, b.records*5/2) },
+}
+
+func rateOf(workload string, start subject) func(*bench, *scope) figures {
+	return func(b *bench, s *scope) figures {
+		return measureRate(b, s, b.backlog(workload, workloads[workload]), start)
+	}
+}
+
+func delayOf(start subject) func(*bench, *scope) figures {
+	return func(b *bench, s *scope) figures { return measureDelay(b, s, start) }
+}
+
+func dedupOn(name, about string, c semel) row {
+	return row{name: name, about: about, contest: "dedup", measure: rateOf("dedup", c.start)}
+}
+
+var rows = []row{
+	dedupOn("dedup", "dedup on the embedded store", semel{}),
+	dedupOn("dedup-hbase", "dedup on HBase", semel{layout: "columns"}),
+	dedupOn("dedup-hbase-compact", "dedup on HBase, with layout: compact", semel{layout: "compact"}),
+	dedupOn("dedup-hbase-redis", "dedup on HBase, with Redis beside it", semel{layout: "columns", redis: true}),
+	dedupOn("dedup-redis", "dedup on Redis", semel{redis: true}),
+	dedupOn("dedup-repartitioned", "dedup without keyed_by, on the embedded store", semel{repartitioned: true}),
+	{name: "get-put", about: "the baseline: an HBase Get and Put for each of 300,000 records", contest: "dedup", rival: true, measure: rateOf("dedup-small", getAndPut)},
+	{name: "dedup-hot", about: "dedup with half of all records on one key", measure: rateOf("dedup-hot", semel{}.start)},
+	{name: "dedup-10x", about: "dedup of ten times the records and live keys", measure: rateOf("dedup-10x", semel{}.start)},
+	{name: "distinct", about: "distinct cars by area and window, on the embedded store", contest: "distinct", measure: rateOf("distinct", semel{}.start)},
+	{name: "big-window", about: "one window of 10 million distinct values, timed from the start", measure: rateOf("crowd", semel{}.start)},
+	{name: "delay", about: "from input to committed output, at 1,000 records a second", contest: "delay", measure: delayOf(semel{}.start)},
+	{name: "idle", about: "CPU and changelog growth with no input", measure: measureIdle},
+	{name: "hbase-frozen", about: "the pause when HBase freezes at 10,000 records a second, with Redis beside it", measure: measureFrozenHBase},
+	{name: "restart", about: "the pause after SIGKILL and a lost disk, with a million keys in HBase", measure: func(b *bench, s *scope) figures {
+		return measureRestart(b, s, b.records/4)
+	}},
+	{name: "restart-10x", about: "the same with ten million keys", measure: func(b *bench, s *scope) figures {
+		return measureRestart(b, s, b.records*10/4)
+	}},
+}
+
+// selectRows returns the rows that were asked for, and one for each peer in each of their contests.
+func (o options) selectRows() []row {
+	selected := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !o.rows.MatchString(r.name) })
+	for _, contest := range []string{"dedup", "distinct", "delay"} {
+		if !slices.ContainsFunc(selected, func(r row) bool { return r.contest == contest }) {
+			continue
+		}
+		for _, p := range o.peers {
+			measure := rateOf(contest, p.start)
+			if contest == "delay" {
+				measure = delayOf(p.start)
+			}
+			selected = append(selected, row{name: p.name + "/" + contest, about: p.command, contest: contest, rival: true, measure: measure})
+		}
+	}
+	return selected
+}

@@ -1,0 +1,186 @@
+//go:build integration
+
+package stores
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/semel/semel/integration/harness"
+	"github.com/semel/semel/integration/stack"
+	"github.com/semel/semel/processor"
+	"github.com/semel/semel/sink"
+	"github.com/semel/semel/state"
+)
+
+var traffic = sink.Schema{
+	Key:    []string{"areaId"},
+	Bounds: []sink.Field{{Name: "windowStart", Kind: sink.DateTime}, {Name: "windowEnd", Kind: sink.DateTime}},
+	Values: []sink.Field{{Name: "carCount", Kind: sink.Integer}},
+	Early:  true,
+}
+
+const windowStart = "2024-05-01 12:50:00"
+
+func result(area string, count int, final bool) processor.Result {
+	name, _ := json.Marshal(area) // a string always has an encoding
+	return processor.Result{Value: fmt.Appendf(nil, `{"areaId":%s,"windowStart":%q,"windowEnd":"2024-05-01 13:00:00","carCount":%d,"final":%t}`, name, windowStart, count, final)}
+}
+
+// follower writes to a sink of traffic results.
+type follower struct {
+	sink processor.Sink
+	// counts reads each area's count from the server.
+	counts     func() map[string]int
+	checkpoint processor.SinkCheckpoint
+}
+
+func (f *follower) next() processor.SinkCheckpoint {
+	return processor.SinkCheckpoint{Topic: "results", Offset: f.checkpoint.Offset + 1}
+}
+
+func (f *follower) apply(ctx context.Context, results ...processor.Result) error {
+	err := f.sink.Apply(ctx, 0, f.checkpoint, f.next(), results)
+	if err == nil {
+		f.checkpoint = f.next()
+	}
+	return err
+}
+
+func (f *follower) want(t *testing.T, counts map[string]int) {
+	t.Helper()
+	if got, err := f.sink.Checkpoint(t.Context(), 0); err != nil || got != f.checkpoint {
+		t.Fatalf("the checkpoint is %+v (%v), want %+v", got, err, f.checkpoint)
+	}
+	if got := f.counts(); !maps.Equal(got, counts) {
+		t.Fatalf("the sink holds %.300s, want %.300s", fmt.Sprint(got), fmt.Sprint(counts))
+	}
+}
+
+// wantRefused checks which results are refused, and that the others are then taken.
+func (f *follower) wantRefused(t *testing.T, results []processor.Result, want ...int) {
+	t.Helper()
+	before := f.counts()
+	err := f.apply(t.Context(), results...)
+	refusals, _ := errors.AsType[processor.Refusals](err)
+	if got := slices.Sorted(maps.Keys(refusals)); !slices.Equal(got, want) {
+		t.Fatalf("refused %v, want %v; error: %v", map[int]error(refusals), want, err)
+	}
+	f.want(t, before)
+	var rest []processor.Result
+	for i, r := range results {
+		if refusals[i] == nil {
+			rest = append(rest, r)
+		}
+	}
+	harness.Check(t, f.apply(t.Context(), rest...))
+}
+
+func onEachSink(t *testing.T, test func(*testing.T, *follower)) {
+	t.Parallel()
+	t.Run("mysql", func(t *testing.T) { test(t, newTable(t, harness.MySQL(t)).follower()) })
+	t.Run("redis", func(t *testing.T) { test(t, redisFollower(t, harness.Redis(t), harness.Name(t))) })
+}
+
+func TestSinkKeysStayTextAndApart(t *testing.T) {
+	onEachSink(t, func(t *testing.T, f *follower) {
+		want := map[string]int{}
+		var results []processor.Result
+		for i, area := range []string{`'); DROP TABLE x; --`, "京A·12345", "jfk", "JFK", "jfk ", "é", "e", "😀", "😁", `a\`, "a\x00b", "a:b", "{areaId}", "007", "7", "?", "%3A"} {
+			want[area], results = i, append(results, result(area, i, true))
+		}
+		harness.Check(t, f.apply(t.Context(), results...))
+		f.want(t, want)
+	})
+}
+
+func TestSinkEarlyResultNeverReplacesFinal(t *testing.T) {
+	onEachSink(t, func(t *testing.T, f *follower) {
+		harness.Check(t, f.apply(t.Context(), result("a", 1, false), result("a", 2, false), result("b", 3, true), result("b", 1, false), result("b", 2, false)))
+		f.want(t, map[string]int{"a": 2, "b": 3})
+		harness.Check(t, f.apply(t.Context(), result("a", 5, true), result("b", 1, false)))
+		f.want(t, map[string]int{"a": 5, "b": 3})
+		// A replay after a reset ends in a final result of its own.
+		harness.Check(t, f.apply(t.Context(), result("a", 1, false), result("b", 4, true)))
+		f.want(t, map[string]int{"a": 5, "b": 4})
+	})
+}
+
+func TestSinkHasOneWriterForEachCheckpoint(t *testing.T) {
+	onEachSink(t, func(t *testing.T, f *follower) {
+		for range 3 {
+			var wins, winner atomic.Int64
+			var writers sync.WaitGroup
+			for count := range 4 {
+				writers.Go(func() {
+					err := f.sink.Apply(t.Context(), 0, f.checkpoint, f.next(), []processor.Result{result("a", count, true)})
+					if err == nil {
+						wins.Add(1)
+						winner.Store(int64(count))
+					} else if !errors.Is(err, state.ErrConflict) {
+						t.Error(err)
+					}
+				})
+			}
+			if writers.Wait(); wins.Load() != 1 {
+				t.Fatalf("%d writers replaced one checkpoint", wins.Load())
+			}
+			f.checkpoint = f.next()
+			f.want(t, map[string]int{"a": int(winner.Load())})
+		}
+		wantError(t, f.sink.Apply(t.Context(), 0, processor.SinkCheckpoint{Topic: "RESULTS", Offset: 3}, f.next(), nil), state.ErrConflict)
+		wantError(t, f.sink.Apply(t.Context(), 1, f.checkpoint, f.next(), nil), state.ErrConflict)
+		harness.Check(t, f.apply(t.Context()))
+	})
+}
+
+func TestSinkRefusesOnlyTheBadResults(t *testing.T) {
+	onEachSink(t, func(t *testing.T, f *follower) {
+		want := map[string]int{}
+		results := []processor.Result{{Value: []byte(`[1]`)}, {Value: []byte(`{"areaId":null}`)}, result(strings.Repeat("x", 2<<20), 1, true), {}}
+		for i := range 5000 {
+			want[fmt.Sprint(i)], results = i, append(results, result(fmt.Sprint(i), i, true))
+		}
+		f.wantRefused(t, results, 0, 1, 2, 3)
+		f.want(t, want)
+	})
+}
+
+func TestSinkOutage(t *testing.T) {
+	t.Parallel()
+	t.Run("mysql", func(t *testing.T) {
+		server := harness.PrivateMySQL(t)
+		testOutage(t, server.Server, newTable(t, server.DSN).follower())
+	})
+	t.Run("redis", func(t *testing.T) {
+		server := harness.PrivateRedis(t, stack.RedisOptions{Args: []string{"--appendonly", "yes", "--appendfsync", "always"}})
+		testOutage(t, server.Server, redisFollower(t, server.Addr, "p"))
+	})
+}
+
+// testOutage has each write set a count that equals its checkpoint's offset.
+func testOutage(t *testing.T, server *stack.Server, f *follower) {
+	write := func(ctx context.Context) error { return f.apply(ctx, result("a", int(f.next().Offset), true)) }
+	harness.Check(t, write(t.Context()))
+	server.Freeze()
+	wantCancelled(t, write)
+	wantCancelled(t, f.sink.Open)
+	server.Kill()
+	err := write(t.Context())
+	if wantError(t, err, nil, server.Addr); errors.Is(err, state.ErrUnusable) {
+		t.Errorf("an outage is taken for a lasting fault: %v", err)
+	}
+	harness.Check(t, server.Start())
+	harness.Eventually(t, func() error { return f.sink.Open(t.Context()) })
+	f.want(t, map[string]int{"a": 1})
+	harness.Check(t, write(t.Context()))
+	f.want(t, map[string]int{"a": 2})
+}
