@@ -10,6 +10,8 @@ import (
 
 	"github.com/expr-lang/expr/vm"
 	"github.com/go-faster/jx"
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 // The values here are `any` because expr-lang's are.
@@ -99,7 +101,7 @@ func (e *Evaluator) refusal(r *Record, cause string) error {
 	if len(absent) > 0 {
 		detail += fmt.Sprintf(" (no value in %s; ?? gives a default)", strings.Join(absent, ", "))
 	}
-	return &Refusal{Reason: BadValue, Detail: detail}
+	return flow.Refusef(flow.Expression, "%s", detail)
 }
 
 // wideNumber is a number that neither an int nor a float64 holds exactly enough. It can be copied,
@@ -119,7 +121,7 @@ func decodeRaw(raw []byte) any {
 	case 't', 'f':
 		return raw[0] == 't'
 	case '"':
-		text, _ := unquote(nil, raw)
+		text := unquote(raw)
 		return string(text)
 	case '[', '{':
 		return decodeNext(jx.DecodeBytes(raw))

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 const sampleEvent = `{"id":9007199254740993,"big":18446744073709551615,"price":1.50,"count":3,"type":"a<b","none":null,
@@ -67,12 +69,12 @@ func TestExpressionFailuresAreDeadLetters(t *testing.T) {
 		`count % (count-3) > 0`: "divide by zero",
 	} {
 		evaluator, r := bind(t, CompileCondition, source)
-		if _, err := evaluator.Test(r, 0); reason(err) != BadValue || !strings.Contains(err.Error(), detail) {
+		if _, err := evaluator.Test(r, 0); reason(err) != flow.Expression || !strings.Contains(err.Error(), detail) {
 			t.Errorf("%s: got %v", source, err)
 		}
 	}
 	evaluator, r := bind(t, Compile, `count / 0`)
-	if _, err := evaluator.Append(nil, r, 0); reason(err) != BadValue {
+	if _, err := evaluator.Append(nil, r, 0); reason(err) != flow.Expression {
 		t.Errorf("an infinite result: got %v", err)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 // MaxDepth is how many objects and arrays may lie inside each other, the record included.
@@ -64,6 +66,9 @@ func (l *Layout) Field(path Path) Field {
 	return Field{name: path.String(), slot: b.slot}
 }
 
+// Empty reports whether the layout has no field.
+func (l *Layout) Empty() bool { return l.slots == 0 }
+
 // Record is a valid JSON object, and the places in it of a Layout's fields.
 type Record struct {
 	JSON []byte
@@ -103,15 +108,15 @@ func (l *Layout) Scan(r *Record, value []byte) error {
 	}
 	err := r.scanObject(d, &l.root)
 	if len(value) > MaxDepth && tooDeep(value) {
-		return refuse(TooLarge, "the record is nested more than %d levels deep", MaxDepth)
+		return flow.Refusef(flow.TooLarge, "the record is nested more than %d levels deep", MaxDepth)
 	}
 	switch {
 	case err != nil:
-		return refuse(Malformed, "invalid JSON: %s", rootCause(err))
+		return flow.Refusef(flow.Malformed, "invalid JSON: %s", rootCause(err))
 	case !atEnd(d):
-		return refuse(Malformed, "more follows the JSON object")
+		return flow.Refusef(flow.Malformed, "more follows the JSON object")
 	case !utf8.Valid(value):
-		return refuse(Malformed, "the record is not valid UTF-8")
+		return flow.Refusef(flow.Malformed, "the record is not valid UTF-8")
 	}
 	return nil
 }
@@ -172,15 +177,15 @@ func atEnd(d *jx.Decoder) bool { return d.Skip() == io.EOF } //nolint:errorlint 
 func notAnObject(value []byte, kind jx.Type) error {
 	switch {
 	case value == nil:
-		return refuse(Malformed, "the value is null")
+		return flow.Refusef(flow.Malformed, "the value is null")
 	case len(bytes.TrimSpace(value)) == 0:
-		return refuse(Malformed, "the value is empty")
+		return flow.Refusef(flow.Malformed, "the value is empty")
 	case value[0] == 0:
-		return refuse(Malformed, "the value is not JSON; its first byte suggests Avro or Protobuf, so check source.format")
+		return flow.Refusef(flow.Malformed, "the value is not JSON; its first byte suggests Avro or Protobuf, so check source.format")
 	case kind == jx.Invalid || !jx.Valid(value):
-		return refuse(Malformed, "the value is not JSON: it starts with %q", excerpt(value, 16))
+		return flow.Refusef(flow.Malformed, "the value is not JSON: it starts with %q", excerpt(value, 16))
 	}
-	return refuse(Malformed, "the value is a JSON %s, not an object", kind)
+	return flow.Refusef(flow.Malformed, "the value is a JSON %s, not an object", kind)
 }
 
 func rootCause(err error) error {

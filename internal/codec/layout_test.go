@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 func path(t testing.TB, dotted string) Path {
@@ -38,7 +41,7 @@ func scanField(t testing.TB, dotted, value string) (*Record, Field) {
 }
 
 func reason(err error) string {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
 		return refusal.Reason
 	}
 	return fmt.Sprint(err)
@@ -54,11 +57,11 @@ func TestAnythingButOneObjectIsMalformed(t *testing.T) {
 	var l Layout
 	l.Field(Path{"a", "b"})
 	for _, value := range malformedRecords {
-		if got := reason(l.Scan(new(Record), []byte(value))); got != Malformed {
+		if got := reason(l.Scan(new(Record), []byte(value))); got != flow.Malformed {
 			t.Errorf("%q: got %s", value, got)
 		}
 	}
-	if got := reason(l.Scan(new(Record), nil)); got != Malformed {
+	if got := reason(l.Scan(new(Record), nil)); got != flow.Malformed {
 		t.Errorf("a null value: got %s", got)
 	}
 }
@@ -70,9 +73,9 @@ func TestDepthLimit(t *testing.T) {
 	for value, want := range map[string]string{
 		nested(1000, "[", "]"):                         "<nil>",
 		nested(1000, `{"a":`, "}"):                     "<nil>",
-		nested(1001, "[", "]"):                         TooLarge,
-		nested(1001, `{"a":`, "}"):                     TooLarge,
-		nested(1_000_000, "[", ""):                     TooLarge,
+		nested(1001, "[", "]"):                         flow.TooLarge,
+		nested(1001, `{"a":`, "}"):                     flow.TooLarge,
+		nested(1_000_000, "[", ""):                     flow.TooLarge,
 		`{"a":"` + strings.Repeat("[", 5000) + `"}`:    "<nil>",
 		`{"a":[` + strings.Repeat("[],", 5000) + `1]}`: "<nil>",
 	} {
@@ -119,7 +122,6 @@ func TestManyFieldsAndReuse(t *testing.T) {
 func TestKeyText(t *testing.T) {
 	for _, c := range []struct {
 		raw  string
-		n    Normalize
 		want string
 	}{
 		{raw: `123`, want: "123"},
@@ -130,32 +132,15 @@ func TestKeyText(t *testing.T) {
 		{raw: `"\ud83d\ude00"`, want: "😀"},
 		{raw: `false`, want: "false"},
 		{raw: `" Jfk "`, want: " Jfk "},
-		{raw: `" Jfk\t"`, n: Normalize{Trim: true}, want: "Jfk"},
-		{raw: `" \u00c9T\u00c9 "`, n: Normalize{Trim: true, Lower: true}, want: "été"},
-		{raw: `" "`, n: Normalize{Trim: true}, want: MissingKey},
-		{raw: `""`, want: MissingKey},
-		{raw: `null`, want: MissingKey},
-		{raw: `{}`, want: MissingKey},
-		{raw: `[1]`, want: MissingKey},
+		{raw: `null`, want: flow.MissingKey},
+		{raw: `{}`, want: flow.MissingKey},
+		{raw: `[1]`, want: flow.MissingKey},
 	} {
 		r, f := scanField(t, "k", `{"k":`+c.raw+`}`)
-		text, err := r.Text(make([]byte, 8), f, c.n)
-		if got := string(text); err != nil && reason(err) != c.want || err == nil && got != c.want {
+		text, err := r.AppendText([]byte("k="), f)
+		if got := strings.TrimPrefix(string(text), "k="); err != nil && reason(err) != c.want || err == nil && got != c.want {
 			t.Errorf("%s: got %q, %v, want %q", c.raw, got, err, c.want)
 		}
-	}
-}
-
-func TestCheckKey(t *testing.T) {
-	r, f := scanField(t, "id", `{"id":17}`)
-	for key, want := range map[string]string{"17": "<nil>", "18": KeyMismatch, `"17"`: KeyMismatch, "": KeyMismatch} {
-		if got := reason(r.CheckKey([]byte(key), f)); got != want {
-			t.Errorf("key %q: got %s, want %s", key, got, want)
-		}
-	}
-	r, f = scanField(t, "id", `{}`)
-	if got := reason(r.CheckKey(nil, f)); got != MissingKey {
-		t.Errorf("got %s", got)
 	}
 }
 
@@ -206,14 +191,14 @@ func FuzzRecord(f *testing.F) {
 		var r Record
 		err := l.Scan(&r, value)
 		want, _ := decodeStandard(value)
-		if valid := json.Valid(value) && utf8.Valid(value) && want != nil; valid != (err == nil) && reason(err) != TooLarge {
+		if valid := json.Valid(value) && utf8.Valid(value) && want != nil; valid != (err == nil) && reason(err) != flow.TooLarge {
 			t.Fatalf("valid is %v, and Scan gave %v", valid, err)
 		}
 		if err != nil {
 			return
 		}
 		if text, isString := want["k"].(string); isString && !strings.ContainsRune(text, utf8.RuneError) {
-			if got, _ := r.Text(nil, key, Normalize{}); string(got) != text {
+			if got, _ := r.AppendText(nil, key); string(got) != text {
 				t.Fatalf("k is %q, want %q", got, text)
 			}
 		}
@@ -230,39 +215,4 @@ func FuzzRecord(f *testing.F) {
 			t.Fatalf("marked as %s", marked)
 		}
 	})
-}
-
-// readEvent returns a function that does to one record all that a dedup pipeline does.
-func readEvent(t testing.TB) func() {
-	value := []byte(`{"user_id":"u1234567","event_time":1714567800123,"event_type":"click","payload":"0123456789abcdef0123456789abcdef0123456789abcdef"}`)
-	var l Layout
-	user, at, kind := l.Field(Path{"user_id"}), l.Field(Path{"event_time"}), l.Field(Path{"event_type"})
-	marker := NewMarker(&l, Path{"is_deduplicated"})
-	format, _ := NewTimeFormat("unix_ms", nil)
-	key, out := []byte("u1234567"), make([]byte, 0, 256)
-	return func() {
-		var r Record
-		var scratch [64]byte
-		scanErr := l.Scan(&r, value)
-		_, timeErr := r.Time(at, &format)
-		_, textErr := r.Text(scratch[:], kind, Normalize{Lower: true})
-		if scanErr != nil || timeErr != nil || textErr != nil || r.CheckKey(key, user) != nil {
-			t.Fatal("the record was refused")
-		}
-		out = marker.Append(out[:0], &r, true)
-	}
-}
-
-func TestReadingAllocatesNothing(t *testing.T) {
-	if n := testing.AllocsPerRun(100, readEvent(t)); n != 0 {
-		t.Errorf("%v allocations a record", n)
-	}
-}
-
-func BenchmarkRecord(b *testing.B) {
-	read := readEvent(b)
-	b.ReportAllocs()
-	for b.Loop() {
-		read()
-	}
 }

@@ -3,6 +3,8 @@ package codec
 import (
 	"bytes"
 	"strconv"
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 // Number is a decimal number. Int is exact, and counts only if Whole.
@@ -40,12 +42,12 @@ func (r *Record) Number(f Field) (n Number, present bool, err error) {
 	if len(raw) == 0 || raw[0] == 'n' {
 		return n, false, nil
 	}
-	text, _ := unquote(nil, raw)
+	text := unquote(raw)
 	if text = bytes.TrimSpace(text); len(text) == 0 {
 		return n, false, nil
 	}
 	if n, present = ParseNumber(text); !present {
-		return n, false, refuse(BadValue, "%s is %s, which is not a number", f, excerpt(raw, 40))
+		return n, false, flow.Refusef(flow.Expression, "%s is %s, which is not a number", f, excerpt(raw, 40))
 	}
 	return n, true, nil
 }

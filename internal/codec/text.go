@@ -2,57 +2,20 @@ package codec
 
 import (
 	"bytes"
-	"unicode"
-	"unicode/utf8"
+	"strings"
 
 	"github.com/go-faster/jx"
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
-// Normalize says which differences between keys do not count.
-type Normalize struct {
-	Trim, Lower bool
-}
-
-// Apply returns text normalized. The result is part of text, or else appended to scratch.
-func (n Normalize) Apply(scratch, text []byte) []byte {
-	if n.Trim {
-		text = bytes.TrimSpace(text)
-	}
-	if !n.Lower {
-		return text
-	}
-	for len(text) > 0 {
-		char, size := utf8.DecodeRune(text)
-		scratch, text = utf8.AppendRune(scratch, unicode.ToLower(char)), text[size:]
-	}
-	return scratch
-}
-
-// Text returns a field as a key: a string decoded, and a number or boolean as it is written. The
-// result is part of the record, or else uses the room in scratch.
-func (r *Record) Text(scratch []byte, f Field, n Normalize) ([]byte, error) {
+// AppendText adds a field to dst as a key: a string decoded, and a number or boolean as it is written.
+func (r *Record) AppendText(dst []byte, f Field) ([]byte, error) {
 	raw := r.Raw(f)
 	if flaw := notScalar(raw); flaw != "" {
-		return nil, refuse(MissingKey, "%s is %s", f, flaw)
+		return dst, flow.Refusef(flow.MissingKey, "%s is %s", f, flaw)
 	}
-	text, scratch := unquote(scratch[:0], raw)
-	if text = n.Apply(scratch, text); len(text) == 0 {
-		return nil, refuse(MissingKey, "%s is empty", f)
-	}
-	return text, nil
-}
-
-// CheckKey refuses a record whose Kafka key is not the text of the keyed_by field.
-func (r *Record) CheckKey(key []byte, f Field) error {
-	var scratch [64]byte
-	text, err := r.Text(scratch[:], f, Normalize{})
-	switch {
-	case err != nil || bytes.Equal(text, key):
-		return err
-	case key == nil:
-		return refuse(KeyMismatch, "the record has no Kafka key, and %s is %q", f, excerpt(text, 80))
-	}
-	return refuse(KeyMismatch, "the Kafka key is %q, and %s is %q", excerpt(key, 80), f, excerpt(text, 80))
+	return appendUnquoted(dst, raw), nil
 }
 
 // notScalar says why a value is not a string, number or boolean. It returns "" if it is one.
@@ -71,18 +34,25 @@ func notScalar(raw []byte) string {
 	return ""
 }
 
-// unquote returns the text of a valid scalar, and the room that is left in the empty scratch.
-func unquote(scratch, raw []byte) (text, rest []byte) {
-	if raw[0] != '"' {
-		return raw, scratch
+// unquote returns the text of a valid scalar, which is part of it unless it has escapes.
+func unquote(raw []byte) []byte {
+	switch {
+	case raw[0] != '"':
+		return raw
+	case bytes.IndexByte(raw, '\\') < 0:
+		return raw[1 : len(raw)-1]
 	}
-	if bytes.IndexByte(raw, '\\') < 0 {
-		return raw[1 : len(raw)-1], scratch
+	return appendUnquoted(nil, raw)
+}
+
+func appendUnquoted(dst, raw []byte) []byte {
+	if raw[0] != '"' || bytes.IndexByte(raw, '\\') < 0 {
+		return append(dst, unquote(raw)...)
 	}
 	var d jx.Decoder
 	d.ResetBytes(raw)
-	text, _ = d.StrAppend(scratch) // Scan has validated the string.
-	return text, text[len(text):]
+	dst, _ = d.StrAppend(dst) // Scan has validated the string.
+	return dst
 }
 
 // AppendString adds text to dst as a JSON string.
@@ -91,4 +61,12 @@ func AppendString(dst, text []byte) []byte {
 	defer jx.PutWriter(w)
 	w.ByteStr(text)
 	return append(dst, w.Buf...)
+}
+
+// excerpt shortens users' text for a message.
+func excerpt(text []byte, limit int) string {
+	if len(text) <= limit {
+		return string(text)
+	}
+	return strings.ToValidUTF8(string(text[:limit]), "") + "..."
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // Zones must not depend on what the machine has installed.
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 const (
@@ -78,18 +80,18 @@ func (f TimeFormat) NeedsZone() bool {
 func (r *Record) Time(field Field, f *TimeFormat) (int64, error) {
 	raw := r.Raw(field)
 	if flaw := notScalar(raw); flaw != "" {
-		return 0, refuse(BadTime, "%s is %s", field, flaw)
+		return 0, flow.Refusef(flow.BadTime, "%s is %s", field, flaw)
 	}
-	text, _ := unquote(nil, raw)
+	text := unquote(raw)
 	millis, ok := f.parse(text)
 	if ok && f.unit == time.Millisecond && millis < minUnixMillis {
-		return 0, refuse(BadTime, "%s is %s, which looks like seconds; if it is, set source.time.format to unix", field, excerpt(raw, 40))
+		return 0, flow.Refusef(flow.BadTime, "%s is %s, which looks like seconds; if it is, set source.time.format to unix", field, excerpt(raw, 40))
 	}
 	if !ok && f.OrRFC3339 {
 		millis, ok = parseLayout(text, time.RFC3339, time.UTC)
 	}
 	if !ok {
-		return 0, refuse(BadTime, "%s is %s, which is not a time in the format %s", field, excerpt(raw, 40), f.name)
+		return 0, flow.Refusef(flow.BadTime, "%s is %s, which is not a time in the format %s", field, excerpt(raw, 40), f.name)
 	}
 	return millis, nil
 }

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/semel/semel/internal/engine/flow"
 )
 
 func timeFormat(t *testing.T, name, zoneName string) *TimeFormat {
@@ -64,7 +66,7 @@ func TestRefusesBadTimes(t *testing.T) {
 		{"rfc3339", `"2024-02-30T12:00:00Z"`, "not a time"},
 	} {
 		r, f := scanField(t, "t", `{"t":`+c.raw+`}`)
-		if _, err := r.Time(f, timeFormat(t, c.format, "UTC")); reason(err) != BadTime || !strings.Contains(err.Error(), c.detail) {
+		if _, err := r.Time(f, timeFormat(t, c.format, "UTC")); reason(err) != flow.BadTime || !strings.Contains(err.Error(), c.detail) {
 			t.Errorf("%s as %s: got %v", c.raw, c.format, err)
 		}
 	}

@@ -18,7 +18,7 @@ func (s Schema) config(format string, maxSize int64) schema.Config {
 
 // SourceDecoder returns the decoder of an Avro or Protobuf source, and nil for JSON.
 func (p *Pipeline) SourceDecoder() (*schema.Decoder, error) {
-	if !hasSchema(p.Source.Format) {
+	if !hasSchema(p.Source.Format) || p.jsonInput {
 		return nil, nil
 	}
 	return schema.NewDecoder(p.Source.Schema.config(p.Source.Format, p.Source.MaxRecordSize))

@@ -22,15 +22,13 @@ type Pipeline struct {
 	DeadLetterTopic string
 	State           State
 	HTTP            HTTP
-	// Sample is set by code, never by the file.
-	Sample *Sample
-}
 
-// Sample lets only some keys reach a stateful step. Every record still moves stream time.
-type Sample struct {
-	Step string
-	// Keep is given the step's key parts, normalized. It is called concurrently.
-	Keep func(key [][]byte) bool
+	// Sample is the share of keys that a shadow takes. Zero stands for all.
+	Sample float64
+	// NoOutput drops each result in place of writing it.
+	NoOutput bool
+	// jsonInput says that records come from a file, as JSON, whatever Source.Format says.
+	jsonInput bool
 }
 
 // Kafka says how to reach the cluster. A zero timeout stands for the processor's default.

@@ -1,9 +1,6 @@
 package pipeline
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 func (r *reader) readSink(m *mapping) {
 	m.get("kafka").mapping("kafka: {topic: results}", r.readKafkaSink)
@@ -54,37 +51,4 @@ func (r *reader) hasRows(m *mapping) bool {
 		m.fail("end the steps with a window, or send the records to sink.kafka", "takes window results only: it keeps one row for each key and window")
 	}
 	return window != nil
-}
-
-// ResultWindow returns the last stateful step if that is a window, and otherwise nil.
-func (p *Pipeline) ResultWindow() *Window {
-	for _, step := range slices.Backward(p.Steps) {
-		if step.Keyed() != nil {
-			return step.Window
-		}
-	}
-	return nil
-}
-
-// WrittenFields returns the top-level fields that the steps put in each result.
-func (p *Pipeline) WrittenFields() []string {
-	var fields []string
-	for _, step := range p.Steps {
-		switch {
-		case step.Select != nil:
-			fields = nil
-			for _, output := range step.Select {
-				fields = append(fields, output.Field)
-			}
-		case step.Window != nil:
-			fields = step.Window.fields()
-		case step.Dedup != nil && step.Dedup.Mark:
-			fields = append(fields, step.Dedup.Field)
-		}
-	}
-	for i, field := range fields {
-		fields[i] = mustPath(field)[0]
-	}
-	slices.Sort(fields)
-	return slices.Compact(fields)
 }

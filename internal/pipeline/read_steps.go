@@ -174,6 +174,9 @@ func (r *reader) readDedup(m *mapping) *Dedup {
 	}
 	d.Within, d.HasWithin = within.duration(0), within.present()
 	d.AnchorLast = m.get("anchor").oneOf("first", "last") == "last"
+	if d.AnchorLast && !d.HasWithin && per.present() {
+		m.get("anchor").fail("add within, or remove anchor", "has no use without within")
+	}
 	d.Per, d.Zone = per.positiveDuration(0), cmp.Or(m.get("zone").zone(), time.UTC)
 	if !per.present() {
 		m.get("zone").forbid("add per, or remove zone", "has no use without per")
@@ -238,6 +241,10 @@ func (r *reader) readWindow(m *mapping) *Window {
 		fields.add(m.get("emit"), finalField)
 	}
 	r.fields = fields
+	m.verify("see the limits of a window in docs/pipeline.md", func() error {
+		alone := Pipeline{Name: "p", Steps: []Step{{Window: w}}}
+		return errorOf(alone.Offline().Topology())
+	})
 	return w
 }
 

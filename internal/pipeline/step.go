@@ -1,10 +1,6 @@
 package pipeline
 
-import (
-	"time"
-
-	"github.com/semel/semel/internal/codec"
-)
+import "time"
 
 // Step is one entry of the steps list. Exactly one of Filter, Select, Dedup and Window is set.
 type Step struct {
@@ -85,11 +81,6 @@ func (s Step) Keyed() *Keyed {
 
 // Early reports whether the window gives results before it closes. Those have a "final" field.
 func (w *Window) Early() bool { return w.EmitUpdates || w.EmitEvery > 0 }
-
-// Normalize returns a key part as the step compares it.
-func (k *Keyed) Normalize(part []byte) []byte { return k.normalization().Apply(nil, part) }
-
-func (k *Keyed) normalization() codec.Normalize { return codec.Normalize{Trim: k.Trim, Lower: k.Lower} }
 
 // fields lists the fields of a result, in order.
 func (w *Window) fields() (names []string) {

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/txn"
+)
+
+func init() { register(newDescribe) }
+
+func newDescribe() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "describe PIPELINE",
+		Short: "Print a pipeline's topology and topics",
+		Example: `  semel describe pipeline.yaml
+  semel describe pipeline.yaml --format mermaid`,
+	}
+	format := choiceFlag(cmd, cmd.Flags(), "format", "how to draw it", "text", "mermaid")
+	return pipelineCommand(cmd, func(cmd *cobra.Command, p *pipeline.Pipeline, _ []string) error {
+		t, err := p.Topology()
+		if err != nil {
+			return err
+		}
+		if *format == "mermaid" {
+			_, err := io.WriteString(cmd.OutOrStdout(), t.Mermaid())
+			return err
+		}
+		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, t.Describe())
+		listTopics(table, p, t.Plan())
+		listServers(table, p)
+		return table.Flush()
+	})
+}
+
+func listTopics(out io.Writer, p *pipeline.Pipeline, plan *engine.Plan) {
+	fmt.Fprintln(out, "Topics")
+	list := func(role, topic string) { fmt.Fprintf(out, "  %s\t%s\n", role, topic) }
+	list("source", p.Source.Topic)
+	for _, stage := range plan.Stages[1:] {
+		list("repartition", stage.Topic)
+	}
+	for _, topic := range plan.Sinks {
+		list("sink", topic)
+	}
+	if plan.HasResults {
+		list("results", txn.ResultsTopic(p.Name))
+	}
+	list("dead letters", p.DeadLetterTopic)
+	list("changelog", txn.ChangelogTopic(p.Name))
+	list("control", txn.ControlTopic(p.Name))
+}
+
+func listServers(out io.Writer, p *pipeline.Pipeline) {
+	fmt.Fprintf(out, "\nState, kept for %s\n", pipeline.FormatDuration(p.State.Retention))
+	if h := p.State.HBase; h != nil {
+		fmt.Fprintf(out, "  hbase\t%s\t%s\n", strings.Join(h.ZooKeeper, ","), h.Table)
+	}
+	if r := p.State.Redis; r != nil {
+		fmt.Fprintf(out, "  redis\t%s\n", strings.Join(r.Addresses, ","))
+	}
+	if p.State.HBase == nil && p.State.Redis == nil {
+		fmt.Fprintf(out, "  embedded\t%s\n", p.State.Dir)
+	}
+	if p.Sink.MySQL != nil || p.Sink.Redis != nil {
+		fmt.Fprintln(out, "\nSinks that follow the results")
+	}
+	if m := p.Sink.MySQL; m != nil {
+		fmt.Fprintf(out, "  mysql\ttable %s\n", m.Table)
+	}
+	if r := p.Sink.Redis; r != nil {
+		fmt.Fprintf(out, "  redis\tkey %s\n", r.Key)
+	}
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/fileinput"
+	"github.com/semel/semel/internal/filerun"
+	"github.com/semel/semel/internal/pipeline"
+)
+
+func runOnFile(cmd *cobra.Command, path string, options runOptions) (err error) {
+	if err := checkFileFlags(cmd, path, options); err != nil {
+		return err
+	}
+	p, err := pipeline.LoadOffline(path)
+	if err != nil {
+		return err
+	}
+	limitMemory(p)
+	file, err := fileinput.Open(options.input, fileinput.Options{MaxRecordSize: int(p.Source.MaxRecordSize), Fields: p.NeededFields(), Stdin: cmd.InOrStdin()})
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if options.deadLetters == "" {
+		return printResults(cmd, p, file, cmd.ErrOrStderr())
+	}
+	deadLetters, err := os.Create(options.deadLetters)
+	if err != nil {
+		return err
+	}
+	return errors.Join(printResults(cmd, p, file, deadLetters), deadLetters.Close())
+}
+
+func checkFileFlags(cmd *cobra.Command, pipelinePath string, options runOptions) (err error) {
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		// A file always runs until its end.
+		if flag.Changed && flag.Name != "input" && flag.Name != "dead-letters" && flag.Name != "until-end" {
+			err = usagef("--%s is for a run on Kafka, and has no use with --input", flag.Name)
+		}
+	})
+	if options.input == "" {
+		return usagef("--input needs a file, or - for standard input")
+	}
+	for _, read := range []string{options.input, pipelinePath} {
+		if sameFile(read, options.deadLetters) {
+			return usagef("--dead-letters would overwrite %s; name another file", read)
+		}
+	}
+	return err
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && first.Mode().IsRegular() && os.SameFile(first, second)
+}
+
+func printResults(cmd *cobra.Command, p *pipeline.Pipeline, file *fileinput.Reader, deadLetters io.Writer) error {
+	plan, err := p.Offline().Plan()
+	if err != nil {
+		return err
+	}
+	logger := newLogger(cmd, p)
+	// These writers keep their first error for Flush.
+	out, refused := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), bufio.NewWriter(deadLetters)
+	encoder := json.NewEncoder(refused)
+	encoder.SetEscapeHTML(false)
+	results, reasons := 0, map[string]int{}
+	runner, err := filerun.New(filerun.Config{
+		Plan:   plan,
+		Memory: p.State.Memory,
+		Result: func(value []byte) {
+			results++
+			_, _ = out.Write(value)
+			_ = out.WriteByte('\n')
+		},
+		DeadLetter: func(letter filerun.DeadLetter) {
+			reasons[letter.Reason]++
+			_ = encoder.Encode(fileDeadLetter{Reason: letter.Reason, Detail: letter.Detail, Line: max(letter.Line, 0), recordText: textOf(letter.Record)})
+		},
+		Warning: func(text string) { logger.Warn(text) },
+	}, time.Now().UnixMilli())
+	if err != nil {
+		return err
+	}
+	read, err := runner.Feed(cmd.Context(), file, func() error { return errors.Join(out.Flush(), refused.Flush()) })
+	// Otherwise standard error holds nothing but dead letters, for a script to read.
+	if err == nil && cmd.Flags().Changed("dead-letters") {
+		logger.Info("done", zap.Int64("records", read), zap.Int("results", results), zap.Int64("duplicates", runner.Duplicates()), zap.Any("dead_letters", reasons))
+	}
+	return errors.Join(err, runner.Close())
+}
+
+type fileDeadLetter struct {
+	Reason string `json:"reason"`
+	Detail string `json:"detail"`
+	Line   int64  `json:"line"`
+	recordText
+}
+
+// recordText shows a record's bytes in JSON. Those that are not UTF-8 are given exactly as well.
+type recordText struct {
+	Text  string `json:"record"`
+	Bytes []byte `json:"record_base64,omitempty"`
+}
+
+func textOf(record []byte) recordText {
+	if utf8.Valid(record) {
+		return recordText{Text: string(record)}
+	}
+	return recordText{Text: string(record), Bytes: record}
+}

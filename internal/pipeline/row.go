@@ -1,0 +1,47 @@
+package pipeline
+
+import "github.com/semel/semel/internal/codec"
+
+// maxKeptBuffer keeps one huge record from holding its memory for good.
+const maxKeptBuffer = 16 << 10
+
+// row is the value that passes from step to step. The engine reuses a source's rows from batch to
+// batch, and each keeps its buffer and the row that is made from it, so records cost no allocation.
+type row struct {
+	codec.Record
+	buffer []byte
+	next   *row
+}
+
+// derived returns the row for what a step makes of this one. Steps form one line, so one is enough.
+func (r *row) derived() *row {
+	if r.next == nil {
+		r.next = new(row)
+	}
+	return r.next
+}
+
+// room returns the row's buffer, emptied.
+func (r *row) room() []byte {
+	if cap(r.buffer) > maxKeptBuffer {
+		return nil
+	}
+	return r.buffer[:0]
+}
+
+// set makes the row an object that a step wrote into its room, and finds the fields of later steps.
+func (r *row) set(object []byte, later *codec.Layout) error {
+	if r.buffer, r.JSON = object, object; later.Empty() {
+		return nil
+	}
+	return later.Scan(&r.Record, object)
+}
+
+func reuse(slot **row) *row {
+	if *slot == nil {
+		*slot = new(row)
+	}
+	return *slot
+}
+
+func appendRow(dst []byte, r *row) ([]byte, error) { return append(dst, r.JSON...), nil }
