@@ -1,11 +1,21 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/processor"
 )
 
-func runOnKafka(*cobra.Command, *pipeline.Pipeline, runOptions) error { return errors.ErrUnsupported }
+func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) error {
+	t, err := p.Topology()
+	if err != nil {
+		return err
+	}
+	cfg, err := p.Config(newLogger(cmd, p))
+	if err != nil {
+		return err
+	}
+	cfg.Instance, cfg.UntilEnd = options.instance, options.untilEnd
+	return processor.Run(cmd.Context(), t, cfg)
+}
