@@ -12,10 +12,6 @@ import (
 )
 
 const (
-	reasonHeader = "semel-reason"
-	detailHeader = "semel-detail"
-	sourceHeader = "semel-source"
-
 	maxDetail   = 1024
 	maxExamples = 16
 	// headerOverhead is more than Kafka adds to each header.
@@ -90,12 +86,12 @@ func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
 	}
 	o.add(topic.Name, kafka.ByKey(origin.Partition), r.Key, r.Value)
 	for _, h := range r.Headers {
-		if h.Key != sourceHeader {
+		if h.Key != engine.SourceHeader {
 			o.batch.AddHeader(h)
 		}
 	}
 	if source != nil {
-		o.batch.AddHeader(engine.Header{Key: sourceHeader, Value: source})
+		o.batch.AddHeader(engine.Header{Key: engine.SourceHeader, Value: source})
 	}
 	o.counts.Out++
 	return nil
@@ -134,17 +130,17 @@ func (o *output) deadLetter(r *engine.Record, from string, origin engine.Origin,
 	kept := *r
 	if room := max(0, topic.MaxRecord()-len(detail)-len(source)-256); sizeOf(r) > room {
 		kept = truncated(r, room)
-		detail += fmt.Sprintf("; truncated from %d bytes to fit %s", sizeOf(r), topic.Name)
+		detail += engine.TruncatedNote + fmt.Sprintf("%d bytes to fit %s", sizeOf(r), topic.Name)
 	}
 	o.add(topic.Name, origin.Partition%topic.Partitions, kept.Key, kept.Value)
 	for _, h := range kept.Headers {
-		if h.Key != reasonHeader && h.Key != detailHeader && h.Key != sourceHeader {
+		if h.Key != engine.ReasonHeader && h.Key != engine.DetailHeader && h.Key != engine.SourceHeader {
 			o.batch.AddHeader(h)
 		}
 	}
-	o.batch.AddHeader(engine.Header{Key: reasonHeader, Value: []byte(reason)})
-	o.batch.AddHeader(engine.Header{Key: detailHeader, Value: []byte(detail)})
-	o.batch.AddHeader(engine.Header{Key: sourceHeader, Value: source})
+	o.batch.AddHeader(engine.Header{Key: engine.ReasonHeader, Value: []byte(reason)})
+	o.batch.AddHeader(engine.Header{Key: engine.DetailHeader, Value: []byte(detail)})
+	o.batch.AddHeader(engine.Header{Key: engine.SourceHeader, Value: source})
 	if o.counts.DeadLetters == nil {
 		o.counts.DeadLetters = map[string]int64{}
 	}

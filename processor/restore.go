@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -31,7 +30,7 @@ func (t *task) restore(ctx context.Context) (*session, error) {
 		if err != nil {
 			return nil, err
 		}
-		if partition == nil {
+		if partition == nil || head.Marker.Inputs[0].Offset == txn.NotStarted {
 			if err := t.begin(ctx, topics, log, head); err != nil {
 				return nil, err
 			}
@@ -63,18 +62,18 @@ func (t *task) begin(ctx context.Context, topics *txn.Topics, log txn.Changelog,
 		return err
 	}
 	at := int64(kafka.Earliest)
-	switch start := t.cfg.Start; {
-	case t.partition >= firstPartitions:
-	case start.Latest:
-		at = kafka.Latest
-	case !start.Time.IsZero():
-		at = max(0, start.Time.UnixMilli())
+	if t.partition < firstPartitions {
+		at = kafka.Position(t.cfg.Start.Latest, t.cfg.Start.Time)
 	}
 	offset, err := t.cluster.Offset(ctx, source.Name, t.partition, at)
 	if err != nil {
 		return err
 	}
-	marker := txn.Marker{Horizon: state.BeforeTime, FirstPartitions: firstPartitions, Inputs: []txn.Input{inputAt(source, offset)}}
+	marker := txn.Marker{Horizon: state.BeforeTime, FirstPartitions: firstPartitions, Inputs: []txn.Input{txn.InputAt(source, offset)}}
+	if head.Marker != nil {
+		marker = *head.Marker
+		marker.Inputs = slices.Concat([]txn.Input{txn.InputAt(source, offset)}, marker.Inputs[1:])
+	}
 	return t.commitFirst(ctx, log, head.End, marker)
 }
 
@@ -90,10 +89,6 @@ func (t *task) firstPartitions(ctx context.Context, log txn.Changelog, source ka
 	return head.Marker.FirstPartitions, nil
 }
 
-func inputAt(topic kafka.Topic, offset int64) txn.Input {
-	return txn.Input{Topic: topic.Name, ID: topic.ID.String(), Partitions: topic.Partitions, Offset: offset}
-}
-
 // resume brings a stored marker up to date with the topology and its topics, or refuses. The first
 // inputs of the result are the stages, in order.
 func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker) (txn.Marker, error) {
@@ -101,14 +96,8 @@ func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker
 		return marker, txn.Refuse(fmt.Sprintf("the source topic changed from %s to %s, so the stored offsets mean nothing; "+
 			"run `semel reset`, or give the pipeline a new name", before, now))
 	}
-	steps := map[string]string{}
-	maps.Copy(steps, marker.Steps)
-	for _, step := range t.plan.Steps {
-		if before, ran := steps[step.Name]; ran && before != step.Fingerprint {
-			return marker, txn.Refuse(fmt.Sprintf("the key or window of step %q changed from [%s] to [%s], so its state would be misread; "+
-				"change it back, give the step a new name to start it empty, or run `semel reset`", step.Name, before, step.Fingerprint))
-		}
-		steps[step.Name] = step.Fingerprint
+	if err := marker.AdoptSteps(t.plan); err != nil {
+		return marker, err
 	}
 	var inputs []txn.Input
 	for stage, topic := range topics.Stages {
@@ -129,7 +118,7 @@ func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker
 			inputs = append(inputs, old)
 		}
 	}
-	marker.Steps, marker.Inputs = steps, inputs
+	marker.Inputs = inputs
 	return marker, marker.CheckRetention(time.Now(), t.cfg.Retention)
 }
 
@@ -145,16 +134,16 @@ func (t *task) resumeInput(ctx context.Context, marker *txn.Marker, stage int, t
 	case stored && in.Partitions != topic.Partitions && txn.FollowsSourceKey(t.plan):
 		return in, txn.PartitionsChanged(topic, in.Partitions)
 	case t.partition >= topic.Partitions:
-		return inputAt(topic, 0), nil
+		return txn.InputAt(topic, 0), nil
 	case !stored:
 		start, err := t.cluster.Offset(ctx, topic.Name, t.partition, kafka.Earliest)
-		return inputAt(topic, start), err
+		return txn.InputAt(topic, start), err
 	}
-	return inputAt(topic, in.Offset), t.checkOffset(ctx, topic, in.Offset)
+	return txn.InputAt(topic, in.Offset), t.checkOffset(ctx, topic, in.Offset)
 }
 
 func (t *task) checkOffset(ctx context.Context, topic kafka.Topic, offset int64) error {
-	start, end, err := txn.Changelog{Cluster: t.cluster, Topic: topic, Partition: t.partition}.Bounds(ctx)
+	start, end, err := kafka.Bounds(ctx, t.cluster, topic.Name, t.partition)
 	if err != nil || start <= offset && offset <= end {
 		return err
 	}
@@ -169,7 +158,7 @@ func (t *task) checkDrained(ctx context.Context, in txn.Input) (exists bool, err
 	if err != nil || topic.ID.String() != in.ID || t.partition >= topic.Partitions {
 		return false, err
 	}
-	start, end, err := txn.Changelog{Cluster: t.cluster, Topic: topic, Partition: t.partition}.Bounds(ctx)
+	start, end, err := kafka.Bounds(ctx, t.cluster, topic.Name, t.partition)
 	if err != nil {
 		return true, err
 	}

@@ -200,7 +200,8 @@ func (s *session) housekeep() error {
 	if err := s.renew(marker); err != nil {
 		return err
 	}
-	if err := s.tick(time.Since(time.UnixMilli(marker.Version)) > refreshEvery); err != nil {
+	serving, _ := s.stores.Serving()
+	if err := s.tick(time.Since(time.UnixMilli(marker.Version)) > refreshEvery || serving != marker.Serving); err != nil {
 		return err
 	}
 	s.stalls.report(s)

@@ -31,6 +31,8 @@ func (s *session) cut(w work) (*share, error) {
 	marker := s.ledger.marker
 	marker.Version = marker.NextVersion(time.Now())
 	marker.Engine, marker.Horizon, marker.Behind = w.snapshot, w.horizon, w.behind
+	marker.Instance = s.cfg.Instance
+	marker.Serving, _ = s.stores.Serving()
 	marker.Inputs = slices.Clone(marker.Inputs)
 	var offsets []kafka.Offset
 	for stage, offset := range w.offsets {

@@ -29,6 +29,8 @@ const (
 	// FixedExpiry promises that every value of this key has the same expiry. Once that has passed,
 	// the entry need not be written at all.
 	FixedExpiry
+	// Backfilled marks an episode that no live record has touched.
+	Backfilled
 )
 
 const (

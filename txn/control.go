@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/semel/semel/internal/engine"
@@ -10,10 +11,13 @@ import (
 // AutoFailover is the choice that leaves it to each instance which store serves.
 const AutoFailover = "auto"
 
-const failoverKey = "failover"
+// FailoverSetting is the key, in the control topic, of the store that is chosen by hand.
+const FailoverSetting = "failover"
 
-// SetFailover asks all instances to serve from the named store, or from any with AutoFailover.
-func SetFailover(ctx context.Context, cluster kafka.Cluster, pipeline, store string) error {
+var controlConfigs = map[string]string{"cleanup.policy": "compact"}
+
+// Set writes a setting to a pipeline's control topic.
+func Set(ctx context.Context, cluster kafka.Cluster, pipeline, key, value string) error {
 	topic := ControlTopic(pipeline)
 	found, err := cluster.Describe(ctx, topic)
 	if err == nil && len(found) == 0 {
@@ -22,22 +26,26 @@ func SetFailover(ctx context.Context, cluster kafka.Cluster, pipeline, store str
 	if err != nil {
 		return err
 	}
-	return cluster.Append(ctx, topic, 0, []byte(failoverKey), []byte(store))
+	return cluster.Append(ctx, topic, 0, []byte(key), []byte(value))
 }
 
-var controlConfigs = map[string]string{"cleanup.policy": "compact"}
-
-// Failover returns the current choice, and the offset of the control topic that it was read up to.
-func Failover(ctx context.Context, cluster kafka.Cluster, control kafka.Topic) (store string, next int64, err error) {
-	store = AutoFailover
-	start, end, err := Changelog{Cluster: cluster, Topic: control}.Bounds(ctx)
+// Setting returns a setting, which is empty if it was never set, and the offset of the control topic
+// that it was read up to.
+func Setting(ctx context.Context, cluster kafka.Cluster, control kafka.Topic, key string) (value string, next int64, err error) {
+	start, end, err := kafka.Bounds(ctx, cluster, control.Name, 0)
 	if err == nil {
-		err = readRange(ctx, cluster, control, 0, start, end, func(r *engine.Record) error {
-			if string(r.Key) == failoverKey {
-				store = string(r.Value)
+		err = kafka.Read(ctx, cluster, control, 0, start, end, func(r *engine.Record) error {
+			if string(r.Key) == key {
+				value = string(r.Value)
 			}
 			return nil
 		})
 	}
-	return store, end, err
+	return value, end, err
+}
+
+// Failover is the Setting of the store that is chosen by hand, or AutoFailover.
+func Failover(ctx context.Context, cluster kafka.Cluster, control kafka.Topic) (store string, next int64, err error) {
+	store, next, err = Setting(ctx, cluster, control, FailoverSetting)
+	return cmp.Or(store, AutoFailover), next, err
 }

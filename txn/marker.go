@@ -9,7 +9,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/kafka"
 )
 
 const markerFormat = 1
@@ -47,6 +51,9 @@ type Marker struct {
 	// Refused lists, by sink, the offsets of results that have become dead letters while the sink's
 	// checkpoint was still below them.
 	Refused map[string][]int64 `json:"refused,omitempty"`
+	// Instance wrote the marker, while it read from the store Serving. Both are for `semel status`.
+	Instance string `json:"instance,omitempty"`
+	Serving  string `json:"serving,omitempty"`
 	// Notes are kept for commands, such as how far a backfill has come.
 	Notes map[string]json.RawMessage `json:"notes,omitempty"`
 }
@@ -56,8 +63,17 @@ type Input struct {
 	Topic      string `json:"topic"`
 	ID         string `json:"id"`
 	Partitions int32  `json:"partitions"`
-	// Offset is the next one to read.
+	// Offset is the next one to read, or NotStarted.
 	Offset int64 `json:"offset"`
+}
+
+// NotStarted is the source offset of a partition that was backfilled before its first run, which
+// has yet to choose where to begin.
+const NotStarted = -1
+
+// InputAt is a position in a topic.
+func InputAt(topic kafka.Topic, offset int64) Input {
+	return Input{Topic: topic.Name, ID: topic.ID.String(), Partitions: topic.Partitions, Offset: offset}
 }
 
 // Input returns the position in a topic.
@@ -67,6 +83,21 @@ func (m *Marker) Input(topic string) (Input, bool) {
 		return Input{}, false
 	}
 	return m.Inputs[i], true
+}
+
+// AdoptSteps records the fingerprints of a plan's steps, and refuses one that has changed.
+func (m *Marker) AdoptSteps(plan *engine.Plan) error {
+	steps := map[string]string{}
+	maps.Copy(steps, m.Steps)
+	for _, step := range plan.Steps {
+		if before, ran := steps[step.Name]; ran && before != step.Fingerprint {
+			return Refuse(fmt.Sprintf("the key or window of step %q changed from [%s] to [%s], so its state would be misread; "+
+				"change it back, give the step a new name to start it empty, or run `semel reset`", step.Name, before, step.Fingerprint))
+		}
+		steps[step.Name] = step.Fingerprint
+	}
+	m.Steps = steps
+	return nil
 }
 
 // Encode returns the marker as JSON, in the current format.

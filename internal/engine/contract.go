@@ -143,28 +143,6 @@ type State interface {
 	Scan(from, to []byte, limit int) ([]state.Entry, error)
 }
 
-// Record is a Kafka record. A nil Key or Value is null.
-type Record struct {
-	Key, Value []byte
-	Headers    []Header
-	// Timestamp is negative if the record has none.
-	Timestamp int64
-	Offset    int64
-}
-
-// Header is a Kafka record header.
-type Header struct {
-	Key   string
-	Value []byte
-}
-
-// Origin is the place in the source topic that a record came from.
-type Origin struct {
-	Partition int32
-	// Offset is negative for a record that no single input gave, such as a window's result.
-	Offset int64
-}
-
 // Output receives what a task emits, and copies what it keeps. It reads a record's Key, Value and
 // Headers only. An error means that the record is too large for its topic and was not taken.
 type Output interface {

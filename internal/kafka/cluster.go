@@ -50,6 +50,18 @@ const (
 	Earliest = -2
 )
 
+// Position is the argument of Cluster.Offset for a place to start: the latest record, a time, or
+// with neither the earliest.
+func Position(latest bool, at time.Time) int64 {
+	switch {
+	case latest:
+		return Latest
+	case at.IsZero():
+		return Earliest
+	}
+	return max(0, at.UnixMilli())
+}
+
 // Topic describes a topic.
 type Topic struct {
 	Name string

@@ -1,6 +1,11 @@
 package pipeline
 
-import "github.com/go-sql-driver/mysql"
+import (
+	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+)
 
 const redacted = "[secret]"
 
@@ -26,8 +31,16 @@ func (Secret) String() string { return redacted }
 // MarshalText keeps the secret out of JSON and YAML.
 func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
-// Secrets returns every password and token of the pipeline, so that text from elsewhere, such as a
-// server's error, can be cleared of them.
+// Redactor clears text from elsewhere, such as a server's error, of the pipeline's passwords and tokens.
+func (p *Pipeline) Redactor() *strings.Replacer {
+	var pairs []string
+	for _, secret := range slices.SortedFunc(slices.Values(p.Secrets()), func(a, b string) int { return len(b) - len(a) }) {
+		pairs = append(pairs, secret, redacted)
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// Secrets returns every password and token of the pipeline.
 func (p *Pipeline) Secrets() []string {
 	secrets := []Secret{p.HTTP.Token}
 	servers := []*RedisServer{p.State.Redis}

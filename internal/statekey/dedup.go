@@ -53,6 +53,17 @@ func (d *Dedup) Expiry(e state.Episode, bucket Span) int64 {
 	return last + d.Grace
 }
 
+// LastDuplicate is the latest event time that the episode makes a duplicate.
+func (d *Dedup) LastDuplicate(e state.Episode, bucket Span) int64 {
+	switch {
+	case d.Per == 0:
+		return d.anchor(e) + d.Within
+	case d.Within < 0:
+		return bucket.End - 1
+	}
+	return min(d.anchor(e)+d.Within, bucket.End-1)
+}
+
 func (d *Dedup) anchor(e state.Episode) int64 {
 	if d.AnchorLast {
 		return e.LastSeen

@@ -64,9 +64,14 @@ func (s *Store) Apply(ctx context.Context, partition int32, previous, next state
 		case !bytes.Equal(current, expected):
 			return state.ErrConflict
 		case len(entries) >= ingestThreshold:
-			return s.ingest(ctx, c)
+			err = s.ingest(ctx, c)
+		default:
+			err = s.commit(c)
 		}
-		return s.commit(c)
+		if err == nil {
+			s.publishProgress(partition, next.Offset)
+		}
+		return err
 	})
 }
 
