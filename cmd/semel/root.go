@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/semel/semel/internal/admin"
 	"github.com/semel/semel/internal/pipeline"
 )
 
@@ -50,7 +51,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	case errors.As(err, &problems):
 		fmt.Fprintln(stderr, problems)
 		return exitWrongCall
-	case !started || errors.As(err, new(usageError)):
+	case !started || errors.As(err, new(usageError)) || errors.As(err, new(admin.BadRequest)):
 		fmt.Fprintf(stderr, "semel: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitWrongCall
 	case !errors.Is(err, errReported):
@@ -106,7 +107,7 @@ func pipelineCommand(cmd *cobra.Command, run func(cmd *cobra.Command, p *pipelin
 		if err != nil {
 			return err
 		}
-		return run(cmd, p, args[1:])
+		return redacted(p, run(cmd, p, args[1:]))
 	}
 	return cmd
 }

@@ -54,7 +54,7 @@ func newLogger(cmd *cobra.Command, p *pipeline.Pipeline) *zap.Logger {
 		encoder = zapcore.NewJSONEncoder(config)
 	}
 	level, _ := zapcore.ParseLevel(cmd.Flag("log-level").Value.String()) // The flag takes valid levels only.
-	logger := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(cmd.ErrOrStderr())), level))
+	logger := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(redactingWriter{cmd.ErrOrStderr(), p.Redactor()})), level))
 	logger = logger.With(zap.String("pipeline", p.Name))
 	if p.Version != "" {
 		logger = logger.With(zap.String("version", p.Version))

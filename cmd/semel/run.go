@@ -21,7 +21,7 @@ type runOptions struct {
 	instance           string
 	untilEnd           bool
 	input, deadLetters string
-	extensions         []runExtension
+	listen             string
 }
 
 func init() { register(newRun) }
@@ -47,9 +47,7 @@ windows at its end, and prints the results as JSON Lines.`,
 	flags.BoolVar(&options.untilEnd, "until-end", false, "stop once all the input that exists now is committed and stored")
 	flags.StringVar(&options.input, "input", "", "read this JSON Lines or CSV `file`, which may be gzipped; - is standard input")
 	flags.StringVar(&options.deadLetters, "dead-letters", "", "with --input, write refused records to this `file` (default standard error)")
-	for _, extend := range runExtensions {
-		options.extensions = append(options.extensions, extend(cmd))
-	}
+	flags.StringVar(&options.listen, "listen", "", "serve probes, metrics and the status page at this `address`, in place of http.listen")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case flags.Changed("input"):
@@ -62,7 +60,7 @@ windows at its end, and prints the results as JSON Lines.`,
 			return err
 		}
 		limitMemory(p)
-		return runOnKafka(cmd, p, options)
+		return redacted(p, runOnKafka(cmd, p, options))
 	}
 	return cmd
 }

@@ -1,13 +1,21 @@
 package main
 
 import (
-	"github.com/spf13/cobra"
+	"cmp"
+	"context"
+	"errors"
 
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/admin"
+	"github.com/semel/semel/internal/metrics"
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/web"
 	"github.com/semel/semel/processor"
 )
 
-func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) error {
+func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) (err error) {
 	t, err := p.Topology()
 	if err != nil {
 		return err
@@ -17,5 +25,55 @@ func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) er
 		return err
 	}
 	cfg.Instance, cfg.UntilEnd = options.instance, options.untilEnd
-	return processor.Run(cmd.Context(), t, cfg)
+	listen := cmp.Or(options.listen, p.HTTP.Listen)
+	if listen == "" {
+		return processor.Run(cmd.Context(), t, cfg)
+	}
+
+	var storeNames []string
+	for _, store := range cfg.Stores {
+		storeNames = append(storeNames, store.Name())
+	}
+	measured := metrics.New(storeNames)
+	cfg.Hooks = measured.Hooks()
+	instance, err := processor.New(t, cfg)
+	if err != nil {
+		return err
+	}
+	measured.Watch(instance.Status, p.Version)
+	server, err := web.Start(web.Config{
+		Listen: listen, Token: string(p.HTTP.Token), Redact: p.Redactor().Replace, Version: p.Version,
+		Topology: web.Describe(p), Status: instance.Status, Metrics: measured, Pipeline: operatedPipeline{p, cfg}, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	cfg.Logger.Info("serving the status page", zap.String("url", server.URL()))
+	return instance.Run(cmd.Context())
+}
+
+// operatedPipeline answers the API with the running instance's stores, because the embedded one
+// cannot be opened twice.
+type operatedPipeline struct {
+	pipeline *pipeline.Pipeline
+	running  processor.Config
+}
+
+func (o operatedPipeline) Inspect(ctx context.Context, query admin.Query) (*admin.KeyState, error) {
+	client, err := admin.Attach(ctx, o.pipeline, o.running.Stores, o.running.Logger)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Cluster.Close()
+	return client.Inspect(ctx, query)
+}
+
+func (o operatedPipeline) Failover(ctx context.Context, choice string) error {
+	client, err := admin.Attach(ctx, o.pipeline, o.running.Stores, o.running.Logger)
+	if err != nil {
+		return err
+	}
+	defer client.Cluster.Close()
+	return client.Failover(ctx, choice)
 }

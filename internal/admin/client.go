@@ -38,11 +38,16 @@ type Client struct {
 
 // Connect reaches Kafka. The stores are opened when they are needed.
 func Connect(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) (*Client, error) {
-	plan, err := p.Plan()
+	stores, err := p.Stores(logger)
 	if err != nil {
 		return nil, err
 	}
-	stores, err := p.Stores(logger)
+	return Attach(ctx, p, stores, logger)
+}
+
+// Attach is Connect with stores that the caller owns. The caller closes only Cluster.
+func Attach(ctx context.Context, p *pipeline.Pipeline, stores []state.Store, logger *zap.Logger) (*Client, error) {
+	plan, err := p.Plan()
 	if err != nil {
 		return nil, err
 	}

@@ -107,7 +107,9 @@ func (p *producer) Send(ctx context.Context, batches []*Batch) (err error) {
 	for _, batch := range batches {
 		for i := range batch.Records {
 			r := &batch.Records[i]
-			r.Timestamp = now
+			if r.Timestamp.IsZero() {
+				r.Timestamp = now
+			}
 			p.client.Produce(context.Background(), r, acknowledged)
 		}
 	}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/semel/semel/internal/admin"
+)
+
+func init() { register(newStatus) }
+
+func newStatus() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status PIPELINE",
+		Short:   "Show lag, stream time and stores, by partition",
+		Example: "  semel status pipeline.yaml\n  semel status pipeline.yaml --json",
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	return adminCommand(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) error {
+		status, err := client.Status(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd, status)
+		}
+		return printStatus(cmd.OutOrStdout(), status)
+	})
+}
+
+func printStatus(to io.Writer, status *admin.Status) error {
+	summary := [][]string{
+		{"pipeline:", status.Pipeline},
+		{"instances:", cmp.Or(strings.Join(status.Instances, ", "), "none running")},
+		{"failover:", status.Failover},
+	}
+	header := []string{"PARTITION", "INSTANCE", "OFFSET", "LAG", "STREAM TIME", "LAST COMMIT", "SERVING"}
+	for _, store := range status.Stores {
+		summary = append(summary, []string{store.Name + ":", cmp.Or(store.Error, "ok")})
+		header = append(header, strings.ToUpper(store.Name)+" LAG")
+	}
+	rows := [][]string{header}
+	for _, p := range status.Partitions {
+		row := []string{
+			fmt.Sprint(p.Partition), cmp.Or(p.Instance, "-"), offsetCell(p.Offset), fmt.Sprint(p.Lag),
+			timeCell(p.StreamTime), timeCell(p.Committed), cmp.Or(p.Serving, "-"),
+		}
+		for _, store := range status.Stores {
+			cell := "?"
+			if lag, known := p.StoreLag[store.Name]; known {
+				cell = fmt.Sprint(lag)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	if err := printTable(to, append(summary, nil)); err != nil {
+		return err
+	}
+	return printTable(to, rows)
+}
+
+func offsetCell(offset int64) string {
+	if offset < 0 {
+		return "-"
+	}
+	return strconv.FormatInt(offset, 10)
+}
