@@ -42,7 +42,7 @@ func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) (e
 	}
 	measured.Watch(instance.Status, p.Version)
 	server, err := web.Start(web.Config{
-		Listen: listen, Token: string(p.HTTP.Token), Redact: p.Redactor().Replace, Version: p.Version,
+		Listen: listen, Token: p.HTTP.Token.Reveal(), Redact: p.Redactor().Replace, Version: p.Version,
 		Topology: web.Describe(p), Status: instance.Status, Metrics: measured, Pipeline: operatedPipeline{p, cfg}, Logger: cfg.Logger,
 	})
 	if err != nil {
