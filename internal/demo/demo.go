@@ -15,6 +15,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/semel/semel/processor"
 )
 
 const (
@@ -32,7 +34,7 @@ source:
   time: {field: event_time}
   keyed_by: user_id
 steps:
-  - dedup: {key: [user_id, event_id], within: 1h}
+  - dedup: {name: seen, key: [user_id, event_id], within: 1h}
 sink:
   kafka: {topic: ` + output + `}
 `
@@ -121,7 +123,7 @@ func (d *demo) crash(ctx context.Context, run int) error {
 	story := fmt.Sprintf("run %d: killed with SIGKILL; %d events in, %d out so far", run, d.events.sent, d.events.received)
 	if run == 2 {
 		story += "; its state folder is deleted too"
-		err = os.RemoveAll(filepath.Join(d.folder, stateFolder))
+		err = os.RemoveAll(filepath.Join(d.folder, processor.DefaultStateDir))
 	}
 	d.say.Print(story)
 	return err
