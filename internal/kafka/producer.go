@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,8 @@ func (c *Client) NewProducer(ctx context.Context, cfg ProducerConfig) (Producer,
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32), // tasks bound what they hand over
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(min(cfg.MaxBatch(topic), largestBatch)) }),
+		// franz-go checks the function by asking about a topic with no name.
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(min(cmp.Or(cfg.MaxBatch(topic), largestBatch), largestBatch)) }),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int { return PartitionOf })),
 	)
 	if err != nil {
