@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -52,12 +53,16 @@ func checkFileFlags(cmd *cobra.Command, pipelinePath string, options runOptions)
 	if options.input == "" {
 		return usagef("--input needs a file, or - for standard input")
 	}
-	for _, read := range []string{options.input, pipelinePath} {
-		if sameFile(read, options.deadLetters) {
-			return usagef("--dead-letters would overwrite %s; name another file", read)
+	return cmp.Or(err, refuseToOverwrite(options.deadLetters, options.input, pipelinePath))
+}
+
+func refuseToOverwrite(deadLetters string, read ...string) error {
+	for _, path := range read {
+		if sameFile(path, deadLetters) {
+			return usagef("--dead-letters would overwrite %s; name another file", path)
 		}
 	}
-	return err
+	return nil
 }
 
 func sameFile(a, b string) bool {
