@@ -188,11 +188,8 @@ func (h Table) Drop() {
 	Check(h.t, admin.DeleteTable(hrpc.NewDeleteTable(Context(h.t), []byte(h.Name))))
 }
 
-func (h Table) admin() gohbase.AdminClient {
-	admin := gohbase.NewAdminClient(h.ZooKeeper)
-	h.t.Cleanup(admin.(gohbase.Client).Close)
-	return admin
-}
+// admin is never closed: closing gohbase's admin client panics.
+func (h Table) admin() gohbase.AdminClient { return gohbase.NewAdminClient(h.ZooKeeper) }
 
 // masterCall is a call that gohbase lacks. It borrows the plumbing of one that it has.
 type masterCall struct {

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -130,12 +131,28 @@ func (c Command) Start(t T) *Process {
 	Check(t, err)
 	t.Cleanup(func() {
 		killedEarlier := !p.Running() && !p.State().Exited()
-		p.Kill()
 		if t.Failed() && !killedEarlier {
-			t.Logf("%s (%s) logged:\n%s", p.call, p.State(), stack.Tail(p.Stderr(), 25))
+			logged := stack.Tail(p.Stderr(), 25)
+			t.Logf("%s logged:\n%s\nits whole log and its goroutines are in %s", p.call, logged, p.keepLog(t))
 		}
+		p.Kill()
 	})
 	return p
+}
+
+// keepLog ends the process, and saves its log where the test's clean-up leaves it.
+func (p *Process) keepLog(t T) string {
+	p.Wake()
+	p.Signal(syscall.SIGQUIT)
+	select {
+	case <-p.Done():
+	case <-time.After(5 * time.Second):
+	}
+	file, err := os.CreateTemp("", "semel-failed-*.log")
+	Check(t, err)
+	_, err = file.WriteString(p.Stderr())
+	Check(t, errors.Join(err, file.Close()))
+	return file.Name()
 }
 
 // Stdout is what the process has printed so far.
