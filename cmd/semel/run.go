@@ -22,6 +22,8 @@ type runOptions struct {
 	untilEnd           bool
 	input, deadLetters string
 	listen             string
+	shadow             share
+	noOutput           bool
 }
 
 func init() { register(newRun) }
@@ -48,12 +50,18 @@ windows at its end, and prints the results as JSON Lines.`,
 	flags.StringVar(&options.input, "input", "", "read this JSON Lines or CSV `file`, which may be gzipped; - is standard input")
 	flags.StringVar(&options.deadLetters, "dead-letters", "", "with --input, write refused records to this `file` (default standard error)")
 	flags.StringVar(&options.listen, "listen", "", "serve probes, metrics and the status page at this `address`, in place of http.listen")
+	flags.Var(&options.shadow, "shadow", "run as a canary on this share of the keys, with state and a <sink>.shadow topic of its own")
+	flags.BoolVar(&options.noOutput, "no-output", false, "with --shadow, write no results")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case flags.Changed("input"):
 			return runOnFile(cmd, args[0], options)
 		case flags.Changed("dead-letters"):
 			return usagef("--dead-letters goes with --input; on Kafka they go to dead_letters.topic")
+		case flags.Changed("shadow") && options.shadow == 0:
+			return usagef("--shadow needs a share above 0%%")
+		case options.noOutput && options.shadow == 0:
+			return usagef("--no-output goes with --shadow; the live pipeline would lose its results")
 		}
 		p, err := pipeline.Load(args[0])
 		if err != nil {

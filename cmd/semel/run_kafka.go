@@ -11,11 +11,18 @@ import (
 	"github.com/semel/semel/internal/admin"
 	"github.com/semel/semel/internal/metrics"
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/shadow"
 	"github.com/semel/semel/internal/web"
 	"github.com/semel/semel/processor"
 )
 
 func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) (err error) {
+	if options.shadow > 0 {
+		p = shadow.Of(p, float64(options.shadow), options.noOutput)
+		if err := prepareShadow(cmd, p); err != nil {
+			return err
+		}
+	}
 	t, err := p.Topology()
 	if err != nil {
 		return err
@@ -51,6 +58,14 @@ func runOnKafka(cmd *cobra.Command, p *pipeline.Pipeline, options runOptions) (e
 	defer func() { err = errors.Join(err, server.Close()) }()
 	cfg.Logger.Info("serving the status page", zap.String("url", server.URL()))
 	return instance.Run(cmd.Context())
+}
+
+func prepareShadow(cmd *cobra.Command, p *pipeline.Pipeline) error {
+	client, err := admin.Connect(cmd.Context(), p, newLogger(cmd, p))
+	if err != nil {
+		return err
+	}
+	return errors.Join(shadow.Prepare(cmd.Context(), client), client.Close())
 }
 
 // operatedPipeline answers the API with the running instance's stores, because the embedded one

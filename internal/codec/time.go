@@ -83,7 +83,7 @@ func (r *Record) Time(field Field, f *TimeFormat) (int64, error) {
 		return 0, flow.Refusef(flow.BadTime, "%s is %s", field, flaw)
 	}
 	text := unquote(raw)
-	millis, ok := f.parse(text)
+	millis, ok := f.Parse(text)
 	if ok && f.unit == time.Millisecond && millis < minUnixMillis {
 		return 0, flow.Refusef(flow.BadTime, "%s is %s, which looks like seconds; if it is, set source.time.format to unix", field, excerpt(raw, 40))
 	}
@@ -96,7 +96,8 @@ func (r *Record) Time(field Field, f *TimeFormat) (int64, error) {
 	return millis, nil
 }
 
-func (f *TimeFormat) parse(text []byte) (int64, bool) {
+// Parse reads a time in milliseconds from a value's text.
+func (f *TimeFormat) Parse(text []byte) (int64, bool) {
 	if f.unit == 0 {
 		return parseLayout(text, f.layout, f.zone)
 	}

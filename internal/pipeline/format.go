@@ -34,3 +34,14 @@ func (p *Pipeline) SinkEncoder() (*schema.Encoder, error) {
 	config.Subject = cmp.Or(config.Subject, k.Topic+"-value")
 	return schema.NewEncoder(config)
 }
+
+// ResultDecoder returns the decoder of the Kafka sink's records, or nil if they are JSON.
+func (p *Pipeline) ResultDecoder() (*schema.Decoder, error) {
+	switch k := p.Sink.Kafka; {
+	case k != nil && hasSchema(k.Format):
+		return schema.NewDecoder(k.Schema.config(k.Format, p.Source.MaxRecordSize))
+	case k != nil && k.Format == "" && len(p.WrittenFields()) == 0:
+		return p.SourceDecoder()
+	}
+	return nil, nil
+}
