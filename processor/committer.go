@@ -2,6 +2,7 @@ package processor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -49,9 +50,13 @@ func (p *Processor) commitForever(ctx context.Context) {
 }
 
 func (p *Processor) produce(ctx context.Context) error {
+	usable, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
 	producer, err := p.cluster.NewProducer(ctx, kafka.ProducerConfig{
 		ID: p.plan.Name + "-" + p.cfg.Instance, Timeout: p.cfg.TransactionTimeout,
-		MaxBatch: func(topic string) int { return p.topics.Load().Named(topic).MaxBatch },
+		Topics: p.topics.Load().Written(), Group: p.plan.Name,
+		Interrupted: func() { interrupt(errors.New("the connection to Kafka was lost")) },
+		MaxBatch:    func(topic string) int { return p.topics.Load().Named(topic).MaxBatch },
 	})
 	if err != nil {
 		return err
@@ -59,7 +64,7 @@ func (p *Processor) produce(ctx context.Context) error {
 	defer producer.Close()
 	p.commitFault.Store(nil)
 	for last := (time.Time{}); ; last = time.Now() {
-		shares, err := p.awaitShares(ctx, last)
+		shares, err := p.awaitShares(usable, last)
 		if err != nil {
 			return err
 		}

@@ -186,3 +186,9 @@ func PartitionsChanged(source kafka.Topic, before int32) error {
 		"run `semel reset` to a time before the oldest record that still matters, or start a pipeline under a new name and backfill it",
 		source.Name, before, source.Partitions))
 }
+
+// Written lists the topics that a transaction may write, the changelog first.
+func (t *Topics) Written() []kafka.Topic {
+	all := slices.Concat([]kafka.Topic{t.Changelog, t.DeadLetters, t.Results}, t.Stages[1:], t.Sinks)
+	return slices.DeleteFunc(all, func(topic kafka.Topic) bool { return topic.Name == "" })
+}

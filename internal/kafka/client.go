@@ -23,6 +23,7 @@ type Client struct {
 	*fetcher
 	admin   *kadm.Client
 	options []kgo.Opt
+	outages outages
 }
 
 // Dial connects to a cluster, or says within 20 s why it cannot.
@@ -69,7 +70,7 @@ func ping(parent context.Context, client *kgo.Client) error {
 }
 
 func (c *Client) connect(options ...kgo.Opt) (*kgo.Client, error) {
-	client, err := kgo.NewClient(slices.Concat(c.options, options)...)
+	client, err := kgo.NewClient(slices.Concat(c.options, options, []kgo.Opt{kgo.WithHooks(&c.outages)})...)
 	if err != nil {
 		return nil, fmt.Errorf("the Kafka client's settings are wrong: %w", err)
 	}

@@ -124,6 +124,12 @@ type Producer interface {
 type ProducerConfig struct {
 	ID      string
 	Timeout time.Duration
+	// Topics are all that it writes, and every transaction writes the first. Group is the one whose
+	// offsets it commits, if any.
+	Topics []Topic
+	Group  string
+	// Interrupted, if set, is called when the producer has closed itself, and needs a successor soon.
+	Interrupted func()
 	// MaxBatch gives a topic's max.message.bytes.
 	MaxBatch func(topic string) int
 }

@@ -27,9 +27,10 @@ const (
 )
 
 type producer struct {
-	client *kgo.Client
-	closed sync.Once
-	id     string
+	client  *kgo.Client
+	closed  sync.Once
+	id      string
+	unwatch func() bool
 	// implicitAdd is transaction version 2, where a request adds its own partitions.
 	implicitAdd bool
 	// producerID and epoch are those that the open transaction began with.
@@ -41,10 +42,48 @@ type producer struct {
 func (c *Client) NewProducer(ctx context.Context, cfg ProducerConfig) (Producer, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	implicitAdd, err := c.hasTransactionsV2(ctx)
+	p, err := c.newProducer(ctx, cfg)
 	if err != nil {
 		return nil, failed("start producer", cfg.ID, err)
 	}
+	return p, nil
+}
+
+func (c *Client) newProducer(ctx context.Context, cfg ProducerConfig) (*producer, error) {
+	implicitAdd, err := c.hasTransactionsV2(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := c.admin.BrokerMetadata(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !implicitAdd || len(cluster.Brokers) > 1 {
+		return c.initProducer(ctx, cfg, implicitAdd)
+	}
+	stranded, err := c.findStranded(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.initProducer(ctx, cfg, implicitAdd)
+	if err == nil && p.producerID == stranded {
+		p.Close()
+		if err = c.commitStranded(ctx, cfg, p.producerID, p.epoch); err == nil {
+			p, err = c.initProducer(ctx, cfg, implicitAdd)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.unwatch = c.outages.onNext(func() {
+		if p.closed.Do(p.client.Close); cfg.Interrupted != nil {
+			cfg.Interrupted()
+		}
+	})
+	return p, nil
+}
+
+func (c *Client) initProducer(ctx context.Context, cfg ProducerConfig, implicitAdd bool) (*producer, error) {
 	// Version 6 needs topic ids. Version 4 also keeps franz-go on transaction version 1, should
 	// the cluster be upgraded while this producer lives.
 	versions := kversion.Stable()
@@ -68,11 +107,12 @@ func (c *Client) NewProducer(ctx context.Context, cfg ProducerConfig) (Producer,
 		return nil, err
 	}
 	// The id is loaded lazily, and loading it is what aborts the predecessor's transaction.
-	if _, _, err := client.ProducerID(ctx); err != nil {
+	p := &producer{client: client, id: cfg.ID, implicitAdd: implicitAdd}
+	if p.producerID, p.epoch, err = client.ProducerID(ctx); err != nil {
 		client.Close()
-		return nil, failed("start producer", cfg.ID, err)
+		return nil, err
 	}
-	return &producer{client: client, id: cfg.ID, implicitAdd: implicitAdd}, nil
+	return p, nil
 }
 
 func (c *Client) hasTransactionsV2(ctx context.Context) (bool, error) {
@@ -87,7 +127,12 @@ func (c *Client) hasTransactionsV2(ctx context.Context) (bool, error) {
 	}), kerr.ErrorForCode(resp.ErrorCode)
 }
 
-func (p *producer) Close() { p.closed.Do(p.client.Close) }
+func (p *producer) Close() {
+	if p.unwatch != nil {
+		p.unwatch()
+	}
+	p.closed.Do(p.client.Close)
+}
 
 func (p *producer) Send(ctx context.Context, batches []*Batch) (err error) {
 	// Some of franz-go's calls take no context, and closing the client is what ends them.

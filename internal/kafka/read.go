@@ -65,7 +65,7 @@ func Read(ctx context.Context, cluster Cluster, topic Topic, partition int32, fr
 		case next > from:
 			from, failures, progressed = next, 0, time.Now()
 		case time.Since(progressed) > openLimit:
-			err = fmt.Errorf("a transaction has been open on %s/%d at offset %d for %s; abort it with kafka-transactions.sh", topic.Name, partition, from, openLimit)
+			err = fmt.Errorf("a transaction has been open on %s/%d at offset %d for %s; start the instance that wrote it, or see docs/runbook.md", topic.Name, partition, from, openLimit)
 		default:
 			err = wait.Sleep(ctx, openPause)
 		}
