@@ -7,14 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/preflight"
 )
 
-// connectCheck does the work of --connect, and prints its own report.
-var connectCheck func(cmd *cobra.Command, p *pipeline.Pipeline, asJSON bool) error
-
 type checkResult struct {
-	Valid    bool              `json:"valid"`
-	Problems pipeline.Problems `json:"problems"`
+	Valid    bool                `json:"valid"`
+	Problems pipeline.Problems   `json:"problems"`
+	Findings []preflight.Finding `json:"findings,omitempty"`
 }
 
 func init() { register(newCheck) }
@@ -35,7 +34,7 @@ func newCheck() *cobra.Command {
 		problems, _ := errors.AsType[pipeline.Problems](err)
 		switch {
 		case err == nil && *connect:
-			return connectCheck(cmd, p, *asJSON)
+			return redacted(p, checkServers(cmd, p, *asJSON))
 		case *asJSON:
 			return errors.Join(err, printJSON(cmd, checkResult{Valid: err == nil, Problems: append(pipeline.Problems{}, problems...)}))
 		case err == nil:
@@ -44,4 +43,27 @@ func newCheck() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+func checkServers(cmd *cobra.Command, p *pipeline.Pipeline, asJSON bool) error {
+	findings, err := preflight.Run(cmd.Context(), p, newLogger(cmd, p))
+	if err != nil {
+		return err
+	}
+	var rows [][]string
+	var failed []error
+	for i := range findings {
+		f := &findings[i]
+		f.Detail = p.Redactor().Replace(f.Detail)
+		rows = append(rows, []string{f.Verdict, f.Subject, f.Detail})
+		if f.Verdict == preflight.Failed {
+			failed = append(failed, fmt.Errorf("%s: %s", f.Subject, f.Detail))
+		}
+	}
+	if asJSON {
+		err = printJSON(cmd, checkResult{Valid: len(failed) == 0, Problems: pipeline.Problems{}, Findings: findings})
+	} else {
+		err = printTable(cmd.OutOrStdout(), rows)
+	}
+	return errors.Join(append(failed, err)...)
 }
