@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -21,9 +22,10 @@ const (
 // Client is a Cluster on franz-go.
 type Client struct {
 	*fetcher
-	admin   *kadm.Client
-	options []kgo.Opt
-	outages outages
+	admin     *kadm.Client
+	options   []kgo.Opt
+	outages   outages
+	lastEnded atomic.Pointer[outcome]
 }
 
 // Dial connects to a cluster, or says within 20 s why it cannot.
@@ -46,7 +48,7 @@ func Dial(ctx context.Context, brokers []string, options []kgo.Opt) (*Client, er
 		shared.Close()
 		return nil, fmt.Errorf("cannot reach Kafka at %s: %w; check the address and the TLS and SASL settings", strings.Join(brokers, ", "), err)
 	}
-	c.fetcher, c.admin = &fetcher{client: shared}, kadm.NewClient(shared)
+	c.fetcher, c.admin = &fetcher{client: shared, outages: &c.outages}, kadm.NewClient(shared)
 	return c, nil
 }
 
@@ -83,7 +85,7 @@ func (c *Client) NewFetcher() (Fetcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &fetcher{client: client}, nil
+	return &fetcher{client: client, outages: &c.outages}, nil
 }
 
 // Append implements Cluster.

@@ -18,7 +18,8 @@ import (
 // fetcher sends its own Fetch requests, because franz-go's consumer reports neither an empty answer
 // nor how far it got past aborted records. Idleness and the end of a restore rest on both.
 type fetcher struct {
-	client *kgo.Client
+	client  *kgo.Client
+	outages *outages
 	// failing makes the next fetch look its leader up afresh.
 	failing atomic.Bool
 }
@@ -30,6 +31,9 @@ func (f *fetcher) Fetch(ctx context.Context, req FetchRequest) (*Fetched, error)
 	defer cancel()
 	fetched, err := f.fetch(ctx, req)
 	f.failing.Store(err != nil)
+	if errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.LeaderNotAvailable) {
+		f.outages.report()
+	}
 	if err != nil {
 		return nil, failed("read", fmt.Sprintf("%s/%d at offset %d", req.Topic.Name, req.Partition, req.Offset), err)
 	}

@@ -61,26 +61,14 @@ func (c *Client) newProducer(ctx context.Context, cfg ProducerConfig) (*producer
 	if !implicitAdd || len(cluster.Brokers) > 1 {
 		return c.initProducer(ctx, cfg, implicitAdd)
 	}
-	stranded, err := c.findStranded(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	p, err := c.initProducer(ctx, cfg, implicitAdd)
-	if err == nil && p.producerID == stranded {
-		p.Close()
-		if err = c.commitStranded(ctx, cfg, p.producerID, p.epoch); err == nil {
-			p, err = c.initProducer(ctx, cfg, implicitAdd)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	p.unwatch = c.outages.onNext(func() {
-		if p.closed.Do(p.client.Close); cfg.Interrupted != nil {
+	p, err := c.initAfterOutage(ctx, cfg)
+	if err == nil && cfg.Interrupted != nil {
+		p.unwatch = c.outages.onNext(func() {
+			p.closed.Do(p.client.Close)
 			cfg.Interrupted()
-		}
-	})
-	return p, nil
+		})
+	}
+	return p, err
 }
 
 func (c *Client) initProducer(ctx context.Context, cfg ProducerConfig, implicitAdd bool) (*producer, error) {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,13 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
-// While the only broker of a Kafka 4.3 cluster shuts down, it can report a transaction committed
-// and write none of its commit markers (KAFKA-20734). The records are stranded: they block readers
-// until the same producer id next ends a transaction on their partition, and share its outcome.
-// So on such a cluster a producer does not outlive a lost broker, and its successor's first
-// transaction is an empty commit on every partition.
+// When its only broker stops or is fenced, Kafka 4.3 can end a transaction and write none of its
+// markers (KAFKA-20734). The records are stranded: they block readers until the same producer id next
+// ends a transaction on their partition, and then share its outcome. So on a cluster of one broker a
+// producer does not outlive an outage, and its successor first ends an empty transaction on every
+// partition, with the outcome that was lost.
 
-// outages tells producers that a broker could not be reached.
+// outages tells producers that a broker could not be reached, or led no partition.
 type outages struct {
 	mu   sync.Mutex
 	next context.Context
@@ -30,9 +31,15 @@ type outages struct {
 
 // OnBrokerConnect implements kgo.HookBrokerConnect.
 func (o *outages) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, kgo.ErrClientClosed) {
+		o.report()
+	}
+}
+
+func (o *outages) report() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, kgo.ErrClientClosed) && o.next != nil {
+	if o.next != nil {
 		o.tell()
 		o.next = nil
 	}
@@ -48,32 +55,77 @@ func (o *outages) onNext(f func()) (stop func() bool) {
 	return context.AfterFunc(o.next, f)
 }
 
-// findStranded returns the id's producer id if its last transaction is committed and still open, and
-// otherwise -1. It relies on transaction version 2, where each commit raises the epoch by one.
-func (c *Client) findStranded(ctx context.Context, cfg ProducerConfig) (int64, error) {
-	described, err := c.admin.DescribeTransactions(ctx, cfg.ID)
-	last := described[cfg.ID]
-	if err = errors.Join(err, last.Err); errors.Is(err, kerr.TransactionalIDNotFound) {
-		return -1, nil
+// outcome is how a producer's transaction ended. In transaction version 2 each has its own epoch.
+type outcome struct {
+	producerID int64
+	epoch      int16
+	committed  bool
+}
+
+// initAfterOutage starts a producer once its predecessor has left nothing stranded.
+func (c *Client) initAfterOutage(ctx context.Context, cfg ProducerConfig) (*producer, error) {
+	last, err := c.lastOutcome(ctx, cfg.ID)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || last.State != "CompleteCommit" {
-		return -1, err
+	p, err := c.initProducer(ctx, cfg, true)
+	if err != nil {
+		return nil, err
 	}
-	topic, partitions := cfg.Topics[0], kadm.TopicsSet{}
+	stranded, err := c.isStranded(ctx, cfg.Topics[0], p.producerID, last)
+	if err == nil && !stranded {
+		return p, nil
+	}
+	p.Close()
+	if err == nil {
+		err = c.endStranded(ctx, cfg, p.producerID, p.epoch, last.committed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.initProducer(ctx, cfg, true)
+}
+
+// lastOutcome remembers the coordinator's answer, because starting a producer erases it there.
+func (c *Client) lastOutcome(ctx context.Context, id string) (outcome, error) {
+	described, err := c.admin.DescribeTransactions(ctx, id)
+	t := described[id]
+	if err = errors.Join(err, t.Err); err != nil && !errors.Is(err, kerr.TransactionalIDNotFound) {
+		return outcome{}, err
+	}
+	switch t.State {
+	case "PrepareCommit", "CompleteCommit":
+		c.lastEnded.Store(&outcome{t.ProducerID, t.ProducerEpoch - 1, true})
+	case "PrepareAbort", "CompleteAbort":
+		c.lastEnded.Store(&outcome{t.ProducerID, t.ProducerEpoch - 1, false})
+	case "Ongoing": // Starting a producer aborts it.
+		c.lastEnded.Store(&outcome{t.ProducerID, t.ProducerEpoch, false})
+	}
+	return *cmp.Or(c.lastEnded.Load(), &outcome{producerID: -1}), nil
+}
+
+func (c *Client) isStranded(ctx context.Context, topic Topic, producerID int64, last outcome) (stranded bool, err error) {
+	partitions := kadm.TopicsSet{}
 	partitions.Add(topic.Name, topic.partitionNumbers()...)
 	producers, err := c.admin.DescribeProducers(ctx, partitions)
-	stranded := int64(-1)
 	producers.EachPartition(func(p kadm.DescribedProducersPartition) {
-		err = errors.Join(err, p.Err)
-		if own, found := p.ActiveProducers[last.ProducerID]; found && own.CurrentTxnStartOffset >= 0 && own.ProducerEpoch == last.ProducerEpoch-1 {
-			stranded = last.ProducerID
+		own, found := p.ActiveProducers[producerID]
+		switch {
+		case p.Err != nil:
+			err = p.Err
+		case !found || own.CurrentTxnStartOffset < 0:
+		case last.producerID == producerID && last.epoch == own.ProducerEpoch:
+			stranded = true
+		default:
+			err = fmt.Errorf("the broker left a transaction open on %s/%d at offset %d, and its outcome is lost; see \"A transaction stays open\" in docs/runbook.md",
+				topic.Name, p.Partition, own.CurrentTxnStartOffset)
 		}
 	})
 	return stranded, err
 }
 
-// commitStranded commits an empty transaction in the explicit way of transaction version 1.
-func (c *Client) commitStranded(ctx context.Context, cfg ProducerConfig, id int64, epoch int16) error {
+// endStranded ends an empty transaction in the explicit way of transaction version 1.
+func (c *Client) endStranded(ctx context.Context, cfg ProducerConfig, id int64, epoch int16, commit bool) error {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.AddPartitionsToTxn.Int16(), 3)
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
@@ -108,7 +160,7 @@ func (c *Client) commitStranded(ctx context.Context, cfg ProducerConfig, id int6
 			return err
 		}
 	}
-	ended, err := (&kmsg.EndTxnRequest{TransactionalID: cfg.ID, ProducerID: id, ProducerEpoch: epoch, Commit: true}).RequestWith(ctx, client)
+	ended, err := (&kmsg.EndTxnRequest{TransactionalID: cfg.ID, ProducerID: id, ProducerEpoch: epoch, Commit: commit}).RequestWith(ctx, client)
 	if err != nil {
 		return err
 	}
