@@ -76,7 +76,7 @@ type event struct {
 	User      string `json:"user_id"`
 	Type      string `json:"event_type"`
 	Time      int64  `json:"event_time"`
-	Duplicate *bool  `json:"is_duplicate,omitempty"`
+	Duplicate *bool  `json:"is_deduplicated,omitempty"`
 }
 
 func click(id, user string, after time.Duration) event {

@@ -123,7 +123,7 @@ func TestMovingALiveJobOntoSemel(t *testing.T) {
 	changed := *j
 	changed.step, changed.source = strings.Replace(j.step, "1h", "10m", 1), strings.Replace(j.source, "latest", "earliest", 1)
 	changed.runToEnd("--shadow", "10%")
-	wantText(t, changed.semel("diff", diff[:6]...).Want(1, "more than --max-diff").Stdout, `"is_duplicate":true`, `"is_duplicate":false`)
+	wantText(t, changed.semel("diff", diff[:6]...).Want(1, "more than --max-diff").Stdout, `"is_deduplicated":true`, `"is_deduplicated":false`)
 
 	j.runToEnd()
 	want(t, "the live output before the cut-over", len(j.kafka.Read(j.output)), 0)
@@ -171,7 +171,7 @@ func TestShadowsOfASemelJob(t *testing.T) {
 
 func TestDiffOfWindows(t *testing.T) {
 	j := newJob(t)
-	j.step = "window: {name: users, key: [user_id], size: 10m, emit: update, aggregate: {clicks: count}}"
+	j.step = "window: {name: users, key: [user_id], size: 10m, grace: 0s, emit: update, aggregate: {clicks: {count: true}}}"
 	j.send(traffic(0, 6000)...)
 	j.runToEnd()
 	j.runToEnd("--shadow", "10%")
