@@ -9,7 +9,7 @@ import (
 // silence is a processor of our own. Its state and timers are committed with everything else.
 type silence struct{}
 
-var deadline = topology.State[time.Time]{Name: "deadline", Codec: topology.JSON[time.Time]()}
+var deadline = topology.State[time.Time]{Name: "deadline", Codec: topology.JSON[time.Time](), TTL: 48 * time.Hour}
 
 func (silence) Process(c *topology.Context[string], _ payment) error {
 	earlier, found, err := deadline.Get(c)

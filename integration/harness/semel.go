@@ -130,10 +130,12 @@ func (c Command) Start(t T) *Process {
 	p.Process, err = stack.Spawn(cmd)
 	Check(t, err)
 	t.Cleanup(func() {
-		killedEarlier := !p.Running() && !p.State().Exited()
-		if t.Failed() && !killedEarlier {
-			logged := stack.Tail(p.Stderr(), 25)
+		switch logged := stack.Tail(p.Stderr(), 25); {
+		case !t.Failed():
+		case p.Running():
 			t.Logf("%s logged:\n%s\nits whole log and its goroutines are in %s", p.call, logged, p.keepLog(t))
+		case p.State().Exited() && logged != "":
+			t.Logf("%s (%s) logged:\n%s", p.call, p.State(), logged)
 		}
 		p.Kill()
 	})

@@ -42,10 +42,6 @@ func TestStatusInspectAndAudit(t *testing.T) {
 			}
 			want(t, "instances, offsets and lag", [3]int{len(status.Instances), offsets, lag}, [3]int{0, 6, 1})
 
-			if store == "redis" {
-				j.semel("audit", "--day", "2026-03-02").Want(2, "history")
-				return
-			}
 			want(t, "the keys seen twice", strings.Count(j.semel("audit", "--day", "2026-03-02").Want(0).Stdout, "\n"), 2)
 			audited := j.semel("audit", "--day", "2026-03-02", "--min-count", "3").Want(0).Stdout
 			want(t, "the key seen three times", fromJSON[episode](t, audited), thrice)

@@ -36,6 +36,10 @@ func StartRedis(options RedisOptions) (*Redis, error) {
 		return r, err
 	}
 	return r, r.await(func(ctx context.Context) error {
+		// As an argument, this would make a promoted server a replica again when it restarts.
+		if err := r.Client.Do(ctx, "REPLICAOF", "127.0.0.1", portOf(options.ReplicaOf)).Err(); err != nil {
+			return err
+		}
 		return replyHas(r.Client.Info(ctx, "replication"), "master_link_status:up")
 	})
 }
@@ -58,9 +62,6 @@ func startRedis(config string, options RedisOptions) (*Redis, error) {
 		secure = c.ClientConfig()
 		args = append(args, "--port", "0", "--tls-port", port, "--tls-auth-clients", "no", "--tls-replication", "yes", "--tls-cluster", "yes",
 			"--tls-ca-cert-file", c.CAFile, "--tls-cert-file", c.CertFile, "--tls-key-file", c.KeyFile)
-	}
-	if options.ReplicaOf != "" {
-		args = append(args, "--replicaof", "127.0.0.1", portOf(options.ReplicaOf))
 	}
 	args = append(args, options.Args...)
 	r := &Redis{Server: server, Client: redis.NewClient(&redis.Options{Addr: server.Addr, Password: options.Password, TLSConfig: secure, MaxRetries: -1})}
