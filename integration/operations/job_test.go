@@ -28,13 +28,16 @@ type job struct {
 	kafka               *harness.Broker
 	name, input, output string
 	// The rest are parts of the pipeline file.
-	source, step, sink, state, more string
+	connection, source, step, sink, state string
 }
 
-func newJob(t *testing.T) *job {
+func newJob(t *testing.T) *job { return newJobOn(t, harness.Kafka(t)) }
+
+func newJobOn(t *testing.T, kafka *harness.Broker) *job {
 	t.Parallel()
 	name := harness.Name(t)
-	j := &job{t: t, kafka: harness.Kafka(t), name: name, input: name + "-in", output: name + "-out", step: markRule}
+	j := &job{t: t, kafka: kafka, name: name, input: name + "-in", output: name + "-out", step: markRule}
+	j.connection = fmt.Sprintf("brokers: [%q]", kafka.Addr)
 	j.source = "time: {field: event_time}, keyed_by: user_id"
 	j.sink = fmt.Sprintf("kafka: {topic: %s}", j.output)
 	j.state = fmt.Sprintf("dir: %q", t.TempDir())
@@ -48,8 +51,8 @@ func (j *job) onHBase() *job {
 }
 
 func (j *job) file() string {
-	return harness.WriteFile(j.t, "pipeline.yaml", fmt.Sprintf("name: %s\nkafka: {brokers: [%q]}\nsource: {topic: %s, %s}\nsteps:\n  - %s\nsink: {%s}\nstate: {%s}\n%s",
-		j.name, j.kafka.Addr, j.input, j.source, j.step, j.sink, j.state, j.more))
+	return harness.WriteFile(j.t, "pipeline.yaml", fmt.Sprintf("name: %s\nkafka: {%s}\nsource: {topic: %s, %s}\nsteps:\n  - %s\nsink: {%s}\nstate: {%s}\n",
+		j.name, j.connection, j.input, j.source, j.step, j.sink, j.state))
 }
 
 // args puts the pipeline file after a command, which may have two words.

@@ -1,0 +1,109 @@
+//go:build integration
+
+package operations
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"github.com/semel/semel/integration/harness"
+)
+
+// page is a tab of a real Chromium.
+type page struct {
+	t   *testing.T
+	tab context.Context
+}
+
+func openPage(t *testing.T, address string) page {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox, chromedp.WindowSize(1280, 1000), chromedp.WSURLReadTimeout(harness.Patience))
+	browser, closeBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(closeBrowser)
+	tab, closeTab := chromedp.NewContext(browser)
+	t.Cleanup(closeTab)
+	harness.Check(t, chromedp.Run(tab, chromedp.Navigate("http://"+address)))
+	return page{t, tab}
+}
+
+func (p page) run(actions ...chromedp.Action) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.tab, harness.Patience)
+	defer cancel()
+	harness.Check(p.t, chromedp.Run(ctx, actions...))
+}
+
+func (p page) evaluate(script string) (result string) {
+	p.t.Helper()
+	p.run(chromedp.Evaluate(script, &result, func(e *runtime.EvaluateParams) *runtime.EvaluateParams { return e.WithAwaitPromise(true) }))
+	return result
+}
+
+func (p page) awaitText(selector, text string) {
+	p.t.Helper()
+	harness.Eventually(p.t, func() error {
+		if shown := p.evaluate(fmt.Sprintf("document.querySelector(%q).innerText", selector)); !strings.Contains(shown, text) {
+			return fmt.Errorf("%s shows %q, want %q in it", selector, shown, text)
+		}
+		return nil
+	})
+}
+
+func (p page) lookUp(key ...string) {
+	p.t.Helper()
+	for i, part := range key {
+		p.run(chromedp.SendKeys(fmt.Sprintf("#lookup label:nth-child(%d) input", i+1), part, chromedp.ByQuery))
+	}
+	p.run(chromedp.Click("#lookup button", chromedp.ByQuery))
+}
+
+// saveScreenshot makes the README's picture, if SEMEL_SCREENSHOT names a file.
+func (p page) saveScreenshot() {
+	if path := os.Getenv("SEMEL_SCREENSHOT"); path != "" {
+		var picture []byte
+		p.run(chromedp.Sleep(3*time.Second), chromedp.FullScreenshot(&picture, 100))
+		harness.Check(p.t, os.WriteFile(path, picture, 0o600))
+	}
+}
+
+func timeOf(e event) time.Time { return time.UnixMilli(e.Time).UTC() }
+
+func TestTheStatusPage(t *testing.T) {
+	j, address := newJob(t).onHBase(), freeAddr(t)
+	j.state += fmt.Sprintf(", redis: {address: %q}", harness.Redis(t))
+	const markup = `<script>document.title="run"</script><img src=x>`
+	j.send(click("1", markup, 0), click("2", markup, time.Second))
+	j.kafka.Produce(j.input, harness.Record(markup, toJSON(t, click("3", "ann", 0))))
+	j.start("--listen", address)
+	j.kafka.Await(j.output, 2)
+
+	page := openPage(t, address)
+	page.awaitText("#topology", "seen")
+	page.awaitText("#dead-letters", "<script>")
+	page.lookUp(markup, "click")
+	page.awaitText("#answer", markup)
+	want(t, "what users' text became", page.evaluate(`[document.title === "run", document.querySelectorAll("body img, main script").length].join()`), "false,0")
+
+	page.run(chromedp.Evaluate(`document.querySelector("#failover button[value=redis]").click()`, nil))
+	page.awaitText("#banner", "chosen by hand")
+
+	otherSite := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/html") }))
+	defer otherSite.Close()
+	post := fmt.Sprintf(`fetch("http://%s/api/failover", {method: "POST", mode: "no-cors", body: '{"store":"auto"}'}).then((reply) => reply.type)`, address)
+	page.run(chromedp.Navigate(otherSite.URL))
+	want(t, "the reply to another site", page.evaluate(post), "opaque")
+	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"redis"`)
+
+	// The same request from the page itself works, so it was the origin that was refused.
+	page.run(chromedp.Navigate("http://" + address))
+	want(t, "the reply to the page", page.evaluate(post), "basic")
+	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"auto"`)
+}

@@ -1,0 +1,160 @@
+//go:build integration
+
+package operations
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	_ "github.com/go-sql-driver/mysql"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/semel/semel/integration/harness"
+	"github.com/semel/semel/integration/stack"
+)
+
+// compose runs the commands of docker-compose.yml on local servers.
+type compose struct {
+	t        *testing.T
+	prefix   string
+	local    map[string]string
+	Services map[string]struct {
+		Command     yaml.Node
+		Environment yaml.Node
+	}
+}
+
+func readFile(t *testing.T, path string) string {
+	text, err := os.ReadFile(filepath.Join(harness.Root(t), path))
+	harness.Check(t, err)
+	return string(text)
+}
+
+func freeAddr(t *testing.T) string {
+	addr, err := stack.FreeAddr()
+	harness.Check(t, err)
+	return addr
+}
+
+// command returns a service's own command, or else another one in the service's environment.
+func (c *compose) command(service, listen string, instead ...string) harness.Command {
+	var args []string
+	var variables map[string]string
+	definition := c.Services[service]
+	harness.Check(c.t, errors.Join(definition.Command.Decode(&args), definition.Environment.Decode(&variables)))
+	if len(instead) > 0 {
+		args = instead
+	}
+	command := harness.Command{Dir: c.t.TempDir(), Env: []string{"SEMEL_PREFIX=" + c.prefix, "SEMEL_HTTP=" + listen}}
+	for _, arg := range args {
+		command.Args = append(command.Args, strings.Replace(arg, "/etc/semel", filepath.Join(harness.Root(c.t), "deploy/pipelines"), 1))
+	}
+	for name := range variables {
+		command.Env = append(command.Env, name+"="+c.local[name])
+	}
+	return command
+}
+
+func get(address string) (status int, body string, err error) {
+	response, err := (&http.Client{Timeout: harness.Patience}).Get("http://" + address)
+	if err != nil {
+		return 0, "", err
+	}
+	text, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(text), errors.Join(err, response.Body.Close())
+}
+
+func awaitText(t *testing.T, address, text string) (body string) {
+	t.Helper()
+	harness.Eventually(t, func() (err error) {
+		if _, body, err = get(address); err == nil && !strings.Contains(body, text) {
+			err = fmt.Errorf("%s lacks %q:\n%s", address, text, body)
+		}
+		return err
+	})
+	return body
+}
+
+func startPrometheus(t *testing.T, dedup, traffic string) (address string) {
+	config := strings.NewReplacer("dedup:9464", dedup, "traffic:9464", traffic, "alerts.yml", filepath.Join(harness.Root(t), "deploy/prometheus/alerts.yml")).
+		Replace(readFile(t, "deploy/prometheus/prometheus.yml"))
+	address = freeAddr(t)
+	harness.Command{Program: "prometheus", Args: []string{
+		"--config.file=" + harness.WriteFile(t, "prometheus.yml", config), "--storage.tsdb.path=" + t.TempDir(), "--web.listen-address=" + address,
+	}}.Start(t)
+	return address
+}
+
+func TestTheServiceThroughAnOutageOfHBase(t *testing.T) {
+	t.Parallel()
+	kafka, hbase := harness.Kafka(t), harness.PrivateHBase(t)
+	c := &compose{t: t, prefix: harness.Name(t), local: map[string]string{
+		"KAFKA": kafka.Addr, "HBASE_ZOOKEEPER": hbase.Addr, "REDIS": harness.Redis(t), "MYSQL_DSN": harness.MySQL(t), "SEMEL_TOKEN": "token", "SEMEL_INSTANCE": "compose",
+	}}
+	harness.Check(t, yaml.Unmarshal([]byte(readFile(t, "docker-compose.yml")), c))
+	dedup, traffic := freeAddr(t), freeAddr(t)
+	c.command("events-topic", dedup).Run(t).Want(0)
+	c.command("passes-topic", traffic).Run(t).Want(0)
+	c.command("dedup", dedup).Start(t)
+	c.command("traffic", traffic).Start(t)
+	generator := c.command("events", dedup).Start(t)
+	c.command("passes", traffic).Start(t)
+	prometheus := startPrometheus(t, dedup, traffic)
+	awaitText(t, dedup+"/metrics", `semel_store_serving{store="hbase"} 1`)
+	page := openPage(t, dedup)
+	page.awaitText("#servers", "hbase")
+
+	hbase.Freeze()
+	page.awaitText("#banner", "hbase takes over when it is healthy")
+	page.awaitText("#switches", "redis")
+	awaitText(t, prometheus+"/api/v1/query?query="+url.QueryEscape(`ALERTS{alertstate="firing"}`), "SemelDegraded")
+	awaitText(t, dedup+"/healthz", "ok")
+	hbase.Wake()
+	awaitText(t, dedup+"/metrics", `semel_store_serving{store="hbase"} 1`)
+	page.saveScreenshot()
+
+	generator.Stop().Want(0)
+	in, out := kafka.Read(c.prefix+"user_events"), 0
+	metrics := awaitText(t, dedup+"/metrics", fmt.Sprintf("semel_records_in_total %d\n", len(in)))
+	var repeated event
+	duplicates := 0
+	for _, r := range kafka.Read(c.prefix + "user_events_clean") {
+		if e := fromJSON[event](t, string(r.Value)); e.Duplicate != nil && *e.Duplicate {
+			duplicates, repeated = duplicates+1, e
+		}
+		out++
+	}
+	wantText(t, metrics, fmt.Sprintf("semel_records_out_total %d\n", out), fmt.Sprintf("semel_duplicates_total %d\n", duplicates))
+	page.lookUp(repeated.User, repeated.Type)
+	page.awaitText("#answer", "duplicate")
+	day := timeOf(repeated).Format("2006-01-02")
+	wantText(t, c.command("dedup", dedup, "audit", "/etc/semel/dedup.yaml", "--day", day).Run(t).Want(0).Stdout, repeated.User)
+
+	db, err := sql.Open("mysql", harness.MySQL(t))
+	harness.Check(t, err)
+	t.Cleanup(func() { harness.Check(t, db.Close()) })
+	harness.Eventually(t, func() error {
+		return db.QueryRowContext(t.Context(), "SELECT 1 FROM "+c.prefix+"area_control LIMIT 1").Scan(new(int))
+	})
+
+	exported := metrics + awaitText(t, traffic+"/metrics", "semel_sink_lag_records")
+	dashboards, err := filepath.Glob(filepath.Join(harness.Root(t), "deploy/grafana/*/*.json"))
+	harness.Check(t, err)
+	want(t, "the number of dashboards", len(dashboards), 1)
+	dashboard, err := os.ReadFile(dashboards[0])
+	harness.Check(t, err)
+	for _, name := range regexp.MustCompile(`\bsemel_[a-z_]+`).FindAllString(string(dashboard)+readFile(t, "deploy/prometheus/alerts.yml"), -1) {
+		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).MatchString(exported) {
+			t.Errorf("the dashboard or an alert names %s, which is not exported", name)
+		}
+	}
+}
