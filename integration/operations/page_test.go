@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"github.com/semel/semel/integration/harness"
@@ -30,21 +29,22 @@ func openPage(t *testing.T, address string) page {
 	t.Cleanup(closeBrowser)
 	tab, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
-	harness.Check(t, chromedp.Run(tab, chromedp.Navigate("http://"+address)))
+	harness.Check(t, chromedp.Do(tab, chromedp.Navigate("http://"+address)))
 	return page{t, tab}
 }
 
-func (p page) run(actions ...chromedp.Action) {
+func ask[T any](p page, action chromedp.Action[T]) T {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.tab, harness.Patience)
 	defer cancel()
-	harness.Check(p.t, chromedp.Run(ctx, actions...))
+	result, err := chromedp.Run(ctx, action)
+	harness.Check(p.t, err)
+	return result
 }
 
-func (p page) evaluate(script string) (result string) {
+func (p page) evaluate(script string) string {
 	p.t.Helper()
-	p.run(chromedp.Evaluate(script, &result, func(e *runtime.EvaluateParams) *runtime.EvaluateParams { return e.WithAwaitPromise(true) }))
-	return result
+	return ask(p, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
 }
 
 func (p page) awaitText(selector, text string) {
@@ -60,17 +60,16 @@ func (p page) awaitText(selector, text string) {
 func (p page) lookUp(key ...string) {
 	p.t.Helper()
 	for i, part := range key {
-		p.run(chromedp.SendKeys(fmt.Sprintf("#lookup label:nth-child(%d) input", i+1), part, chromedp.ByQuery))
+		ask(p, chromedp.SendKeys(chromedp.CSS(fmt.Sprintf("#lookup label:nth-child(%d) input", i+1)), part))
 	}
-	p.run(chromedp.Click("#lookup button", chromedp.ByQuery))
+	ask(p, chromedp.Click(chromedp.CSS("#lookup button")))
 }
 
 // saveScreenshot makes the README's picture, if SEMEL_SCREENSHOT names a file.
 func (p page) saveScreenshot() {
 	if path := os.Getenv("SEMEL_SCREENSHOT"); path != "" {
-		var picture []byte
-		p.run(chromedp.Sleep(3*time.Second), chromedp.FullScreenshot(&picture, 100))
-		harness.Check(p.t, os.WriteFile(path, picture, 0o600))
+		time.Sleep(3 * time.Second)
+		harness.Check(p.t, os.WriteFile(path, ask(p, chromedp.FullScreenshot(100)), 0o600))
 	}
 }
 
@@ -92,18 +91,18 @@ func TestTheStatusPage(t *testing.T) {
 	page.awaitText("#answer", markup)
 	want(t, "what users' text became", page.evaluate(`[document.title === "run", document.querySelectorAll("body img, main script").length].join()`), "false,0")
 
-	page.run(chromedp.Evaluate(`document.querySelector("#failover button[value=redis]").click()`, nil))
+	ask(page, chromedp.Click(chromedp.CSS("#failover button[value=redis]")))
 	page.awaitText("#banner", "chosen by hand")
 
 	otherSite := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/html") }))
 	defer otherSite.Close()
 	post := fmt.Sprintf(`fetch("http://%s/api/failover", {method: "POST", mode: "no-cors", body: '{"store":"auto"}'}).then((reply) => reply.type)`, address)
-	page.run(chromedp.Navigate(otherSite.URL))
+	ask(page, chromedp.Navigate(otherSite.URL))
 	want(t, "the reply to another site", page.evaluate(post), "opaque")
 	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"redis"`)
 
 	// The same request from the page itself works, so it was the origin that was refused.
-	page.run(chromedp.Navigate("http://" + address))
+	ask(page, chromedp.Navigate("http://" + address))
 	want(t, "the reply to the page", page.evaluate(post), "basic")
 	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"auto"`)
 }
