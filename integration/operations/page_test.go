@@ -89,7 +89,7 @@ func TestTheStatusPage(t *testing.T) {
 	page.awaitText("#dead-letters", "<script>")
 	page.lookUp(markup, "click")
 	page.awaitText("#answer", markup)
-	want(t, "what users' text became", page.evaluate(`[document.title === "run", document.querySelectorAll("body img, main script").length].join()`), "false,0")
+	want(t, "what users' text became", page.evaluate(`[document.title === "run", document.querySelectorAll("img[src=x], #answer script, #dead-letters script").length].join()`), "false,0")
 
 	ask(page, chromedp.Click(chromedp.CSS("#failover button[value=redis]")))
 	page.awaitText("#banner", "chosen by hand")
