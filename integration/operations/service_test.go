@@ -123,17 +123,17 @@ func TestTheServiceThroughAnOutageOfHBase(t *testing.T) {
 	page.saveScreenshot()
 
 	generator.Stop().Want(0)
-	in, out := kafka.Read(c.prefix+"user_events"), 0
+	in, seen := kafka.Read(c.prefix+"user_events"), map[string]bool{}
 	metrics := awaitText(t, dedup+"/metrics", fmt.Sprintf("semel_records_in_total %d\n", len(in)))
 	var repeated event
-	duplicates := 0
-	for _, r := range kafka.Read(c.prefix + "user_events_clean") {
-		if e := fromJSON[event](t, string(r.Value)); e.Duplicate != nil && *e.Duplicate {
-			duplicates, repeated = duplicates+1, e
+	for _, r := range in {
+		if seen[string(r.Value)] {
+			repeated = fromJSON[event](t, string(r.Value))
 		}
-		out++
+		seen[string(r.Value)] = true
 	}
-	wantText(t, metrics, fmt.Sprintf("semel_records_out_total %d\n", out), fmt.Sprintf("semel_duplicates_total %d\n", duplicates))
+	want(t, "the records written", len(kafka.Read(c.prefix+"user_events_clean")), len(seen))
+	wantText(t, metrics, fmt.Sprintf("semel_records_out_total %d\n", len(seen)), fmt.Sprintf("semel_duplicates_total %d\n", len(in)-len(seen)))
 	page.lookUp(repeated.User, repeated.Type)
 	page.awaitText("#answer", "duplicate")
 	day := timeOf(repeated).Format("2006-01-02")

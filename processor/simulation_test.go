@@ -1,0 +1,208 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/simulation"
+	"github.com/semel/semel/txn"
+)
+
+var (
+	histories = flag.Int("histories", 1000, "how many histories to simulate; -short takes a twentieth")
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
+)
+
+const (
+	sourcePartitions = 3
+	rounds           = 12
+	session          = 2 * time.Second
+)
+
+// TestSimulation runs the real processor, overlay and engine through seeded faults. A seed fixes the
+// input and the kinds of fault. Go's scheduler adds some chance of its own.
+func TestSimulation(t *testing.T) {
+	count := uint64(*histories)
+	if testing.Short() {
+		count /= 20
+	}
+	for seed := *firstSeed; seed < *firstSeed+count && !t.Failed(); seed++ {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, seed)
+			if err := w.play(); err != nil {
+				t.Errorf("wrong run: %v\nafter these faults:\n%s\nreplay with -seed %d -histories 1", err, strings.Join(w.story, "\n"), seed)
+			}
+		})
+	}
+}
+
+type world struct {
+	t *testing.T
+	// script decides what happens, and the servers' own dice how long it takes.
+	script    *simulation.Dice
+	broker    *simulation.Broker
+	stores    []*simulation.Store
+	sinks     []*simulation.Sink
+	job       *job
+	memory    int64
+	instances [3]*instance
+	started   []*instance
+	story     []string
+}
+
+type instance struct {
+	simulation.Health
+	connection *simulation.Connection
+	stop       context.CancelFunc
+	ended      chan struct{}
+	err        error
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	dice := simulation.NewDice(seed + 1<<32)
+	w := &world{t: t, script: simulation.NewDice(seed), broker: simulation.NewBroker(dice)}
+	w.job = newJob(t, w.script)
+	w.memory = []int64{2 << 10, 8 << 10, 1 << 20}[w.script.Below(3)]
+	hbase, redis := simulation.NewStore(dice, "hbase", false), simulation.NewStore(dice, "redis", true)
+	w.stores = [][]*simulation.Store{{hbase, redis}, {hbase}, {redis}}[w.script.Below(3)]
+	if w.job.Window != nil {
+		w.sinks = []*simulation.Sink{simulation.NewSink(dice, "mysql"), simulation.NewSink(dice, "redis")}
+	}
+	w.must(w.broker.Connect(new(simulation.Health)).Create(t.Context(), "in", sourcePartitions, nil))
+	return w
+}
+
+func (w *world) must(err error) {
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) start(slot int) {
+	i := &instance{ended: make(chan struct{})}
+	i.connection = w.broker.Connect(&i.Health)
+	cfg := Config{Brokers: []string{"simulated"}, Instance: fmt.Sprint(slot), Memory: w.memory, SessionTimeout: session}
+	for _, store := range w.stores {
+		cfg.Stores = append(cfg.Stores, store.Connect(&i.Health))
+	}
+	for _, sink := range w.sinks {
+		cfg.Sinks = append(cfg.Sinks, simulatedSink{sink.Connect(&i.Health)})
+	}
+	p, err := New(w.job.topology, cfg)
+	w.must(err)
+	p.dial = func(context.Context) (kafka.Cluster, error) { return i.connection, nil }
+	ctx, stop := context.WithCancel(context.Background())
+	i.stop, w.instances[slot], w.started = stop, i, append(w.started, i)
+	go func() {
+		defer close(i.ended)
+		i.err = p.Run(ctx)
+	}()
+}
+
+func (i *instance) kill() {
+	i.Down.Cast(24 * time.Hour)
+	i.stop()
+}
+
+// strike deals one fault, and names it.
+func (w *world) strike(lasts time.Duration) string {
+	slot, store := w.script.Below(len(w.instances)), w.stores[w.script.Below(len(w.stores))]
+	i := w.instances[slot]
+	admin := w.broker.Connect(new(simulation.Health))
+	choice := []string{"hbase", "redis", txn.AutoFailover}[w.script.Below(3)]
+	faults := []struct {
+		name string
+		do   func()
+	}{
+		{"instance killed and restarted", func() { i.kill(); w.start(slot) }},
+		{"instance killed", i.kill},
+		{"instance stopped", i.stop},
+		{"second instance with one id", func() { w.start(slot) }},
+		{"instance frozen", func() { i.Frozen.Cast(lasts) }},
+		{"instance unheard", func() { i.connection.Unheard.Cast(lasts) }},
+		{"instance flaky", func() { i.Flaky.Cast(lasts) }},
+		{"kafka down", func() { w.broker.Down.Cast(lasts) }},
+		{"kafka frozen", func() { w.broker.Frozen.Cast(2 * lasts) }},
+		{"kafka flaky", func() { w.broker.Flaky.Cast(lasts) }},
+		{"group offsets deleted", w.broker.ForgetOffsets},
+		{"store down", func() { store.Down.Cast(lasts) }},
+		{"store frozen", func() { store.Frozen.Cast(lasts) }},
+		{"store flaky", func() { store.Flaky.Cast(lasts) }},
+		{"store backed up", store.BackUp},
+		{"store rolled back", func() { store.RollBack(false) }},
+		{"store wiped", func() { store.RollBack(true) }},
+		// This fails while Kafka is down, and then it is no fault.
+		{"failover to " + choice, func() { _ = txn.Set(w.t.Context(), admin, "job", txn.FailoverSetting, choice) }},
+		{"sink down", func() {
+			if len(w.sinks) > 0 {
+				w.sinks[slot%2].Down.Cast(lasts)
+			}
+		}},
+	}
+	fault := faults[w.script.Below(len(faults))]
+	fault.do()
+	return fmt.Sprintf("%s (instance %d, %s, %s)", fault.name, slot, store.Connect(nil).Name(), lasts.Round(time.Millisecond))
+}
+
+func (w *world) play() error {
+	for slot := range w.instances {
+		w.start(slot)
+	}
+	time.Sleep(time.Second)
+	for range rounds {
+		w.story = append(w.story, w.strike(w.script.Within(4*session)))
+		for range 4 {
+			w.job.send(w.broker, 1+w.script.Below(12))
+			time.Sleep(w.script.Within([]time.Duration{30 * time.Millisecond, time.Second}[w.script.Below(2)]))
+		}
+	}
+	w.job.sendLast(w.broker)
+	err := w.finish()
+	for _, i := range w.started {
+		i.stop()
+	}
+	for _, i := range w.started {
+		if <-i.ended; errors.Is(i.err, txn.ErrRefused) {
+			err = errors.Join(err, i.err)
+		}
+	}
+	time.Sleep(2 * simulation.LongestDelay)
+	return errors.Join(w.job.check(w.broker, w.sinks), err)
+}
+
+func (w *world) finish() error {
+	for deadline := time.Now().Add(5 * time.Minute); !w.job.done(w.broker, w.sinks); time.Sleep(time.Second) {
+		if time.Now().After(deadline) {
+			return errors.New("no progress for five minutes")
+		}
+		// A supervisor restarts one that was stopped, or could not start for want of a server.
+		select {
+		case <-w.instances[0].ended:
+			w.start(0)
+		default:
+		}
+	}
+	return nil
+}
+
+type simulatedSink struct{ simulation.SinkClient }
+
+func (s simulatedSink) Checkpoint(ctx context.Context, partition int32) (SinkCheckpoint, error) {
+	position, err := s.Position(ctx, partition)
+	return SinkCheckpoint(position), err
+}
+
+func (s simulatedSink) Apply(ctx context.Context, partition int32, previous, next SinkCheckpoint, results []Result) error {
+	var values []string
+	for _, result := range results {
+		values = append(values, string(result.Value))
+	}
+	return s.Write(ctx, partition, simulation.SinkPosition(previous), simulation.SinkPosition(next), values)
+}
