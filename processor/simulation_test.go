@@ -23,7 +23,7 @@ var (
 const (
 	sourcePartitions = 3
 	rounds           = 12
-	session          = 2 * time.Second
+	sessionTimeout   = 2 * time.Second
 )
 
 // TestSimulation runs the real processor, overlay and engine through seeded faults. A seed fixes the
@@ -88,7 +88,7 @@ func (w *world) must(err error) {
 func (w *world) start(slot int) {
 	i := &instance{ended: make(chan struct{})}
 	i.connection = w.broker.Connect(&i.Health)
-	cfg := Config{Brokers: []string{"simulated"}, Instance: fmt.Sprint(slot), Memory: w.memory, SessionTimeout: session}
+	cfg := Config{Brokers: []string{"simulated"}, Instance: fmt.Sprint(slot), Memory: w.memory, SessionTimeout: sessionTimeout}
 	for _, store := range w.stores {
 		cfg.Stores = append(cfg.Stores, store.Connect(&i.Health))
 	}
@@ -157,7 +157,7 @@ func (w *world) play() error {
 	}
 	time.Sleep(time.Second)
 	for range rounds {
-		w.story = append(w.story, w.strike(w.script.Within(4*session)))
+		w.story = append(w.story, w.strike(w.script.Within(4*sessionTimeout)))
 		for range 4 {
 			w.job.send(w.broker, 1+w.script.Below(12))
 			time.Sleep(w.script.Within([]time.Duration{30 * time.Millisecond, time.Second}[w.script.Below(2)]))

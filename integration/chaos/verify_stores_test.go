@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/tsuna/gohbase/hrpc"
 
@@ -31,7 +32,7 @@ func (p *pipeline) checkServerStores(e *expectation) (err error) {
 	}
 	switch table := p.hbaseTable(); {
 	case p.layout == "compact":
-		err = p.checkStore(e, hbase.New(hbase.Config{ZooKeeper: []string{table.ZooKeeper}, Table: table.Name, Pipeline: p.name}))
+		err = p.checkStore(e, hbase.New(hbase.Config{ZooKeeper: []string{table.ZooKeeper}, Table: table.Name, Pipeline: p.name, Retention: time.Minute}))
 	case p.hbase != "":
 		err = p.checkHBaseRows(e)
 	}

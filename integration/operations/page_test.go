@@ -91,7 +91,8 @@ func TestTheStatusPage(t *testing.T) {
 	page.awaitText("#answer", markup)
 	want(t, "what users' text became", page.evaluate(`[document.title === "run", document.querySelectorAll("img[src=x], #answer script, #dead-letters script").length].join()`), "false,0")
 
-	ask(page, chromedp.Click(chromedp.CSS("#failover button[value=redis]")))
+	page.awaitText("#failover", "redis")
+	page.evaluate(`document.querySelector("#failover button[value=redis]").click(), ""`)
 	page.awaitText("#banner", "chosen by hand")
 
 	otherSite := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/html") }))
@@ -102,7 +103,7 @@ func TestTheStatusPage(t *testing.T) {
 	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"redis"`)
 
 	// The same request from the page itself works, so it was the origin that was refused.
-	ask(page, chromedp.Navigate("http://" + address))
+	ask(page, chromedp.Navigate("http://"+address))
 	want(t, "the reply to the page", page.evaluate(post), "basic")
 	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"auto"`)
 }

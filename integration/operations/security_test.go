@@ -95,7 +95,13 @@ func TestSecuredKafka(t *testing.T) {
 				j.semel("run", "--until-end").Want(1, "AUTHORIZATION_FAILED")
 				j.grant(admin)
 			}
-			j.semel("check", "--connect").Want(0)
+			// New ACLs take a moment to reach the broker.
+			harness.Eventually(t, func() error {
+				if result := j.semel("check", "--connect"); result.Code != 0 {
+					return errors.New(result.Stderr)
+				}
+				return nil
+			})
 			j.runToEnd()
 			j.semel("check", "--connect").Want(0)
 			j.wantMarks(map[string]string{"a": "new", "b": "duplicate"})

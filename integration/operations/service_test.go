@@ -100,6 +100,9 @@ func TestTheServiceThroughAnOutageOfHBase(t *testing.T) {
 	c := &compose{t: t, prefix: harness.Name(t), local: map[string]string{
 		"KAFKA": kafka.Addr, "HBASE_ZOOKEEPER": hbase.Addr, "REDIS": harness.Redis(t), "MYSQL_DSN": harness.MySQL(t), "SEMEL_TOKEN": "token", "SEMEL_INSTANCE": "compose",
 	}}
+	if os.Getenv("SEMEL_SCREENSHOT") != "" {
+		c.prefix = ""
+	}
 	harness.Check(t, yaml.Unmarshal([]byte(readFile(t, "docker-compose.yml")), c))
 	dedup, traffic := freeAddr(t), freeAddr(t)
 	c.command("events-topic", dedup).Run(t).Want(0)
