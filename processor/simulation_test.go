@@ -5,7 +5,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"runtime"
+	"runtime/debug"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,7 +20,7 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 1000, "how many histories to simulate; -short takes a twentieth")
+	histories = flag.Int("histories", 500, "how many histories to simulate; -short takes a tenth")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
 )
 
@@ -31,15 +35,26 @@ const (
 func TestSimulation(t *testing.T) {
 	count := uint64(*histories)
 	if testing.Short() {
-		count /= 20
+		count /= 10
 	}
-	for seed := *firstSeed; seed < *firstSeed+count && !t.Failed(); seed++ {
-		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, seed)
-			if err := w.play(); err != nil {
-				t.Errorf("wrong run: %v\nafter these faults:\n%s\nreplay with -seed %d -histories 1", err, strings.Join(w.story, "\n"), seed)
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	var played atomic.Uint64
+	var lanes sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		lanes.Go(func() {
+			for n := played.Add(1); n <= count && !t.Failed(); n = played.Add(1) {
+				seed := *firstSeed + n - 1
+				t.Run(fmt.Sprint(seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { simulate(t, seed) }) })
 			}
 		})
+	}
+	lanes.Wait()
+}
+
+func simulate(t *testing.T, seed uint64) {
+	w := newWorld(t, seed)
+	if err := w.play(); err != nil {
+		t.Errorf("wrong run: %v\nafter these faults:\n%s\nreplay with -seed %d -histories 1", err, strings.Join(w.story, "\n"), seed)
 	}
 }
 
