@@ -1,5 +1,5 @@
 // This program drops retried payments, and then counts each shop's different customers in every ten
-// minutes. It also warns of a customer who has paid and then been silent for a day.
+// minutes, early if a payment is large. It also warns of a customer who has paid and then been silent for a day.
 //
 //	go run ./examples/go 127.0.0.1:9092
 package main
@@ -20,6 +20,7 @@ type payment struct {
 	ID       string    `json:"id"`
 	Shop     string    `json:"shop"`
 	Customer string    `json:"customer"`
+	Cents    int64     `json:"cents"`
 	Time     time.Time `json:"time"`
 }
 
@@ -38,6 +39,7 @@ func build() (*topology.Topology, error) {
 
 	clean.KeyBy(shop).
 		Window(topology.Tumbling(10*time.Minute).Grace(5*time.Second)).
+		Trigger(firstLarge{cents: 100_000}).
 		CountDistinct("customers", func(p payment) string { return p.Customer }).
 		To("shop-customers", topology.JSON[topology.WindowCount]())
 
