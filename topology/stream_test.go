@@ -45,7 +45,7 @@ func TestBuildReportsEveryMistake(t *testing.T) {
 	passes.KeyBy(car).Dedup("twice", topology.Within(-time.Second)).To("passes", topology.JSON[pass]())
 	passes.KeyBy(area).Window(topology.Hopping(time.Minute, time.Hour)).Count("twice")
 	_, err := b.Build()
-	for _, word := range []string{"within", "twice", "passes", "every"} {
+	for _, word := range []string{"within is -1s", "another step has that name", "both read and written", "hop is longer", "leads nowhere"} {
 		if err == nil || !strings.Contains(strings.ToLower(err.Error()), word) {
 			t.Errorf("%q is not in: %v", word, err)
 		}

@@ -104,7 +104,7 @@ func TestApproximateCountsKeepTheirErrorAndTheirHashes(t *testing.T) {
 	if bloom > cars || bloom < cars*(1-errorRate) || math.Abs(float64(hll-cars)) > 0.025*cars {
 		t.Errorf("bloom counted %d and hll %d of %d", bloom, hll, cars)
 	}
-	if bloom != 0 || hll != 0 {
+	if bloom != 49_901 || hll != 49_673 {
 		t.Errorf("the hashes have changed: bloom counted %d and hll %d", bloom, hll)
 	}
 	if !slices.ContainsFunc(warnings, func(w string) bool { return strings.Contains(w, "overfull") }) {

@@ -150,12 +150,7 @@ func TestTheServiceThroughAnOutageOfHBase(t *testing.T) {
 	})
 
 	exported := metrics + awaitText(t, traffic+"/metrics", "semel_sink_lag_records")
-	dashboards, err := filepath.Glob(filepath.Join(harness.Root(t), "deploy/grafana/*/*.json"))
-	harness.Check(t, err)
-	want(t, "the number of dashboards", len(dashboards), 1)
-	dashboard, err := os.ReadFile(dashboards[0])
-	harness.Check(t, err)
-	for _, name := range regexp.MustCompile(`\bsemel_[a-z_]+`).FindAllString(string(dashboard)+readFile(t, "deploy/prometheus/alerts.yml"), -1) {
+	for _, name := range regexp.MustCompile(`\bsemel_[a-z_]+`).FindAllString(readFile(t, "deploy/grafana/dashboard.json")+readFile(t, "deploy/prometheus/alerts.yml"), -1) {
 		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).MatchString(exported) {
 			t.Errorf("the dashboard or an alert names %s, which is not exported", name)
 		}

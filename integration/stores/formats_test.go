@@ -1,0 +1,156 @@
+//go:build integration
+
+package stores
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"reflect"
+	"testing"
+
+	"github.com/tsuna/gohbase"
+	"github.com/tsuna/gohbase/hrpc"
+
+	"github.com/semel/semel/integration/harness"
+	"github.com/semel/semel/integration/stack"
+	"github.com/semel/semel/state"
+	"github.com/semel/semel/state/hbase"
+	"github.com/semel/semel/state/pebble"
+	"github.com/semel/semel/state/redis"
+)
+
+// The fixtures in testdata are what earlier releases stored. They are never rewritten.
+var newFixtures = flag.String("write-fixtures", "", "save what this release stores under a new `name`, such as v2")
+
+const (
+	keptPartition = 3
+	keptVersion   = 1_798_000_000_000
+	keptTime      = 1_772_366_400_000
+)
+
+var (
+	keptReleases   = []string{"v1"}
+	keptCheckpoint = state.Checkpoint{Changelog: "id", Offset: 42, Version: keptVersion, Horizon: keptTime, Incarnation: 7, Nonce: 9, Marker: `{"format":1}`}
+	keptEntries    = []state.Entry{
+		{Key: []byte("seen|京A|click"), Value: state.Episode{FirstSeen: keptTime, LastSeen: keptTime + 5, Count: 3}.Append(nil), Expiry: keptTime + 3_600_000, Version: keptVersion, Flags: state.IsEpisode},
+		{Key: []byte("cars|north|0"), Value: []byte{0, 1, 255}, Expiry: keptTime + 600_000, Version: keptVersion, Flags: state.FixedExpiry},
+		{Key: []byte("!timer"), Value: []byte("t"), Expiry: keptTime + 600_000, Version: keptVersion},
+	}
+)
+
+func writeKept(t *testing.T, store state.Store) {
+	harness.Check(t, store.Open(t.Context()))
+	harness.Check(t, store.Apply(t.Context(), keptPartition, state.Checkpoint{}, keptCheckpoint, keptEntries))
+	harness.Check(t, store.Close())
+}
+
+func wantKept(t *testing.T, store state.Store) {
+	t.Helper()
+	got := make([]state.Entry, 2)
+	checkpoint, err := open(t, store).Get(t.Context(), keptPartition, [][]byte{keptEntries[0].Key, keptEntries[1].Key}, func(i int, e state.Entry) {
+		got[i], got[i].Key, got[i].Value = e, keptEntries[i].Key, bytes.Clone(e.Value)
+	})
+	harness.Check(t, err)
+	timers, _, err := store.Scan(t.Context(), keptPartition, []byte("!"), []byte("!~"), 10)
+	harness.Check(t, err)
+	if got = append(got, timers...); checkpoint != keptCheckpoint || !reflect.DeepEqual(got, keptEntries) {
+		t.Errorf("read %+v and %+v\nwant %+v and %+v", checkpoint, got, keptCheckpoint, keptEntries)
+	}
+}
+
+func saveFixture[T any](t *testing.T, kind string, content T) {
+	text, err := json.MarshalIndent(content, "", " ")
+	harness.Check(t, err)
+	harness.Check(t, os.WriteFile("testdata/"+kind+"-"+*newFixtures+".json", text, 0o600))
+}
+
+func loadFixture[T any](t *testing.T, kind, release string) (content T) {
+	text, err := os.ReadFile("testdata/" + kind + "-" + release + ".json")
+	harness.Check(t, err)
+	harness.Check(t, json.Unmarshal(text, &content))
+	return content
+}
+
+func TestEmbeddedStoresOfEarlierReleasesOpen(t *testing.T) {
+	if *newFixtures != "" {
+		writeKept(t, pebble.New(pebble.Config{Dir: "testdata/pebble-" + *newFixtures, Pipeline: "kept"}))
+	}
+	for _, release := range keptReleases {
+		dir := t.TempDir()
+		harness.Check(t, os.CopyFS(dir, os.DirFS("testdata/pebble-"+release)))
+		wantKept(t, pebble.New(pebble.Config{Dir: dir, Pipeline: "kept"}))
+	}
+}
+
+func TestRedisKeysOfEarlierReleasesOpen(t *testing.T) {
+	server := harness.PrivateRedis(t, stack.RedisOptions{})
+	config := redis.Config{Server: redis.Server{Addresses: []string{server.Addr}}, Pipeline: "kept"}
+	if *newFixtures != "" {
+		writeKept(t, redis.New(config))
+		dumps := map[string][]byte{}
+		for _, key := range server.Client.Keys(t.Context(), "*").Val() {
+			dumps[key] = []byte(server.Client.Dump(t.Context(), key).Val())
+		}
+		saveFixture(t, "redis", dumps)
+	}
+	for _, release := range keptReleases {
+		harness.Check(t, server.Client.FlushAll(t.Context()).Err())
+		for key, dump := range loadFixture[map[string][]byte](t, "redis", release) {
+			harness.Check(t, server.Client.Restore(t.Context(), key, 0, string(dump)).Err())
+		}
+		wantKept(t, redis.New(config))
+	}
+	harness.Check(t, server.Client.HSet(t.Context(), "semel:{kept:3}", "format", "2").Err())
+	_, err := open(t, redis.New(config)).Checkpoint(t.Context(), keptPartition)
+	wantError(t, err, state.ErrUnusable, "upgrade semel")
+}
+
+type keptCell struct {
+	Row, Column string
+	Timestamp   uint64
+	Value       []byte
+}
+
+func TestHBaseRowsOfEarlierReleasesOpen(t *testing.T) {
+	client := gohbase.NewClient(harness.HBase(t))
+	defer client.Close()
+	newTable := func(layout hbase.Layout) hbase.Config {
+		return hbase.Config{ZooKeeper: []string{harness.HBase(t)}, Table: harness.Name(t), Regions: 1, Pipeline: "kept", Layout: layout}
+	}
+	put := func(config hbase.Config, c keptCell) {
+		request, err := hrpc.NewPutStr(harness.Context(t), config.Table, c.Row, map[string]map[string][]byte{"s": {c.Column: c.Value}}, hrpc.TimestampUint64(c.Timestamp))
+		harness.Check(t, err)
+		_, err = client.Put(request)
+		harness.Check(t, err)
+	}
+	for kind, layout := range map[string]hbase.Layout{"hbase-columns": hbase.Columns, "hbase-compact": hbase.Compact} {
+		if *newFixtures != "" {
+			config, cells := newTable(layout), []keptCell{}
+			writeKept(t, hbase.New(config))
+			harness.Check(t, tableOf(t, config).Scan(func(row []*hrpc.Cell) bool {
+				for _, c := range row {
+					cells = append(cells, keptCell{string(c.Row), string(c.Qualifier), *c.Timestamp, c.Value})
+				}
+				return true
+			}))
+			saveFixture(t, kind, cells)
+		}
+		for _, release := range keptReleases {
+			config, cells := newTable(hbase.Columns), loadFixture[[]keptCell](t, kind, release)
+			open(t, hbase.New(config))
+			for _, c := range cells {
+				put(config, c)
+			}
+			wantKept(t, hbase.New(config))
+			for _, c := range cells {
+				if c.Column == "format" {
+					put(config, keptCell{c.Row, c.Column, c.Timestamp + 1, []byte("2")})
+				}
+			}
+			_, err := open(t, hbase.New(config)).Checkpoint(t.Context(), keptPartition)
+			wantError(t, err, state.ErrUnusable, "upgrade semel")
+		}
+	}
+}
