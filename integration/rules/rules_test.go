@@ -45,7 +45,7 @@ var breaks = map[string][]edit{
 		{"txn/commit.go", "	if missed {", "	if missed && false {"},
 	},
 	"switch-when-caught-up": {
-		{"internal/overlay/follower.go", ` && f.checkpoint.Offset >= f.partition.needed`, ""},
+		{"internal/overlay/read.go", "if !f.caughtUp() || f.store.health", "if !f.trusted || f.store.health"},
 		{"internal/overlay/read.go", " && seen.Offset >= p.needed", " && seen.Offset >= r.checkpoint.Offset"},
 	},
 	"chained-redis-writes": {{store, "; !chained {", "; !chained && false {"}},
@@ -81,7 +81,7 @@ func simulate(t *testing.T, edits []edit, histories string) (string, error) {
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": copies})
 	harness.Check(t, err)
 	cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", harness.WriteFile(t, "overlay.json", string(overlay)),
-		"-vet=off", "-count=1", "./processor", "-run", "TestSimulation", "-histories", histories)
+		"-vet=off", "-count=1", "-timeout=5m", "./processor", "-run", "TestSimulation", "-histories", histories)
 	cmd.Dir = harness.Root(t)
 	output, err := cmd.CombinedOutput()
 	return string(output), err
