@@ -179,6 +179,7 @@ func (p *windowProcessor[T, V]) locateTimer(s *flow.Scope, timer Timer) (ofTrigg
 	return ofTrigger, nil
 }
 
+//nolint:unused // It is called through a generic interface.
 func (p *windowProcessor[T, V]) prepareTimer(c *Context[Result[V]], timer Timer) {
 	if _, err := p.locateTimer(&c.call.Scope, timer); err == nil {
 		c.call.Want(p.window.key)

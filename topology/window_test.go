@@ -75,8 +75,8 @@ func TestDaysFollowDaylightSaving(t *testing.T) {
 	york := must(time.LoadLocation("America/New_York"))
 	for day, hours := range map[time.Time]int64{time.Date(2026, 3, 8, 0, 0, 0, 0, york): 23, time.Date(2026, 11, 1, 0, 0, 0, 0, york): 25} {
 		r := countCars(t, topology.Tumbling(24*time.Hour).Grace(0).In(york), topology.OnClose[pass]())
-		for hour := range time.Duration(26) {
-			r.send(at(day.Sub(noon)+hour*time.Hour, fmt.Sprint(hour)))
+		for hour := range 26 {
+			r.send(at(day.Sub(noon)+time.Duration(hour)*time.Hour, fmt.Sprint(hour)))
 		}
 		if result := decode[topology.WindowCount](r.Outputs()[0]); !result.Start.Equal(day) || !result.End.Equal(day.AddDate(0, 0, 1)) || result.Value != hours {
 			t.Errorf("%s gave %+v, want %d hours", day, result, hours)

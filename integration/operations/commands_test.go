@@ -15,9 +15,10 @@ func TestStatusInspectAndAudit(t *testing.T) {
 	for _, store := range []string{"pebble", "hbase", "redis"} {
 		t.Run(store, func(t *testing.T) {
 			j := newJob(t)
-			if store == "hbase" {
+			switch store {
+			case "hbase":
 				j.onHBase()
-			} else if store == "redis" {
+			case "redis":
 				j.state = fmt.Sprintf("redis: {address: %q}", harness.Redis(t))
 			}
 			j.send(click("1", "京A", 0), click("2", "京A", time.Minute), click("3", "京A", 2*time.Minute), click("4", "twice", 0), click("5", "twice", 0), click("6", "once", 0))

@@ -31,8 +31,8 @@ func redisFollower(t *testing.T, address, name string) *follower {
 	return &follower{sink: open(t, redisSink(at(address), name)), counts: func() map[string]int {
 		counts := map[string]int{}
 		keys := client.ScanType(t.Context(), 0, name+":*", 10_000, "hash").Iterator()
-		for keys.Next(t.Context()) {
-			hash := client.HGetAll(t.Context(), keys.Val()).Val()
+		for key := range keys.Vals(t.Context()) {
+			hash := client.HGetAll(t.Context(), key).Val()
 			count, err := strconv.Atoi(hash["carCount"])
 			harness.Check(t, err)
 			counts[hash["areaId"]] = count

@@ -91,7 +91,7 @@ func (t *table) next() (Record, error) {
 		if err != nil {
 			// The lines that a stray quote swallowed may be good rows.
 			t.lines.unread(t.row[len(line):])
-			return Record{Line: number, Value: trimLineEnd(t.row[:len(line)]), Reason: reasonMalformed, Detail: err.Error()}, nil
+			return Record{Line: number, Value: trimLineEnd(t.row[:len(line)]), Reason: reasonMalformed, Detail: err.Error()}, nil //nolint:nilerr // It is the row's fault, and reading goes on.
 		}
 		if cells != nil {
 			t.out.Reset()

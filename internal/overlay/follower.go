@@ -66,7 +66,7 @@ func (f *follower) run(ctx context.Context) error {
 		case err == nil:
 			pace.Reset()
 		case pace.Sleep(ctx) != nil:
-			return nil
+			return nil //nolint:nilerr // The partition has ended.
 		default:
 			// A write that failed may have taken effect.
 			f.verifiedAt = time.Time{}

@@ -188,7 +188,7 @@ func (p *Partition) completeFilter(ctx context.Context) error {
 		case errors.Is(err, txn.ErrRefused):
 			return err
 		case errors.Is(err, kafka.ErrOutOfRange) || pace.Sleep(ctx) != nil:
-			return nil
+			return nil //nolint:nilerr // An incomplete filter is never asked.
 		}
 	}
 }
