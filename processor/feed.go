@@ -14,7 +14,7 @@ import (
 
 const (
 	// fetchBytes is shared by the tasks, and counts compressed data.
-	fetchBytes    = 4 << 20
+	fetchBytes    = 2 << 20
 	leastFetch    = 32 << 10
 	mostFetch     = 512 << 10
 	fetchWait     = 500 * time.Millisecond

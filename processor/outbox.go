@@ -60,7 +60,7 @@ func (o *outbox) add(now progress, out emitted, force bool) bool {
 	w := &o.pending
 	moved := now.mark != w.mark || now.behind != w.behind || now.renewedThrough != w.renewedThrough || !slices.Equal(now.offsets, w.offsets)
 	// Time alone runs on while a partition is idle, and is not worth a commit of its own.
-	w.due = w.due || force || moved || out.batch != nil
+	w.due = w.due || force || moved || len(out.batches) > 0
 	w.bytes += int(now.mark - w.mark)
 	now.offsets = slices.Clone(now.offsets)
 	w.progress = now
@@ -70,8 +70,8 @@ func (o *outbox) add(now progress, out emitted, force bool) bool {
 
 func (w *work) include(out emitted) {
 	w.counts.add(out.counts)
-	if out.batch != nil {
-		w.batches, w.bytes = append(w.batches, out.batch), w.bytes+out.batch.Memory()
+	for _, batch := range out.batches {
+		w.batches, w.bytes = append(w.batches, batch), w.bytes+batch.Memory()
 	}
 }
 

@@ -23,13 +23,15 @@ type output struct {
 	topics    *txn.Topics
 	partition int32
 	emitted
+	// batch is the last of batches.
+	batch  *kafka.Batch
 	source []byte
 }
 
 // emitted is records, and the counts that become true when they are committed.
 type emitted struct {
-	batch  *kafka.Batch
-	counts Commit
+	batches []*kafka.Batch
+	counts  Commit
 }
 
 func newOutput(topics *txn.Topics, partition int32) *output {
@@ -43,8 +45,9 @@ func (o *output) take() emitted {
 }
 
 func (o *output) add(topic string, partition int32, key, value []byte) {
-	if o.batch == nil {
+	if len(o.batches) == 0 || o.batch.Full() {
 		o.batch = kafka.NewBatch()
+		o.batches = append(o.batches, o.batch)
 	}
 	o.batch.Add(topic, partition, key, value)
 }

@@ -15,9 +15,19 @@ type Batch struct {
 	Records []kgo.Record
 	headers []kgo.RecordHeader
 	bytes   []byte
+	// beyond counts the bytes that did not fit.
+	beyond int
 }
 
-var releasedBatches = sync.Pool{New: func() any { return &Batch{bytes: []byte{}} }}
+// Batches have one small size, so that a used one fits the next need and nothing is copied to grow.
+const (
+	batchRecords = 256
+	batchBytes   = 48 << 10
+)
+
+var releasedBatches = sync.Pool{New: func() any {
+	return &Batch{Records: make([]kgo.Record, 0, batchRecords), headers: make([]kgo.RecordHeader, 0, batchRecords), bytes: make([]byte, 0, batchBytes)}
+}}
 
 // NewBatch returns an empty batch.
 func NewBatch() *Batch { return releasedBatches.Get().(*Batch) }
@@ -27,9 +37,14 @@ func NewBatch() *Batch { return releasedBatches.Get().(*Batch) }
 func (b *Batch) Release() {
 	clear(b.Records)
 	clear(b.headers)
-	b.Records, b.headers, b.bytes = b.Records[:0], b.headers[:0], b.bytes[:0]
-	releasedBatches.Put(b)
+	b.Records, b.headers, b.bytes, b.beyond = b.Records[:0], b.headers[:0], b.bytes[:0], 0
+	if cap(b.Records) == batchRecords {
+		releasedBatches.Put(b)
+	}
 }
+
+// Full says that another batch would take the next record more cheaply.
+func (b *Batch) Full() bool { return len(b.Records) >= batchRecords || len(b.bytes) > batchBytes*31/32 }
 
 // ByKey is a partition for Add: the one that a Java producer picks for the key. Records without a
 // key stay together with the others of their source partition.
@@ -52,13 +67,17 @@ func (b *Batch) keep(data []byte) []byte {
 		return nil
 	}
 	first := len(b.bytes)
+	if first+len(data) > batchBytes {
+		b.beyond += len(data)
+		return slices.Clone(data)
+	}
 	b.bytes = append(b.bytes, data...)
 	return slices.Clip(b.bytes[first:])
 }
 
-// Memory is the number of bytes that the records occupy.
+// Memory is the number of bytes that the batch occupies.
 func (b *Batch) Memory() int {
-	return len(b.bytes) + len(b.Records)*int(unsafe.Sizeof(kgo.Record{})) + len(b.headers)*int(unsafe.Sizeof(kgo.RecordHeader{}))
+	return batchBytes + b.beyond + cap(b.Records)*int(unsafe.Sizeof(kgo.Record{})) + cap(b.headers)*int(unsafe.Sizeof(kgo.RecordHeader{}))
 }
 
 // PartitionOf resolves a record's partition, in a topic that has n.
