@@ -76,7 +76,7 @@ func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 	// A later stage reads faster, so that the repartition topic stays short.
 	fetched, err := fetcher.Fetch(f.reading, kafka.FetchRequest{
 		Topic: f.topics.Stages[f.stage], Partition: f.partition, Offset: f.next,
-		MaxBytes: int32(size * min(f.stage+1, 2)), Wait: fetchWait,
+		MaxBytes: int32(size + size*min(f.stage, 1)/2), Wait: fetchWait,
 	})
 	if err != nil {
 		return d, err

@@ -12,7 +12,7 @@ import (
 )
 
 // pendingBytes bounds the work that all tasks together have sealed for the next transaction.
-const pendingBytes = 24 << 20
+const pendingBytes = 16 << 20
 
 // progress is how far a session has come at a seal.
 type progress struct {

@@ -11,8 +11,8 @@ import (
 
 const (
 	// memoryBesideState is for batches in flight, the stores' own buffers and garbage. With the
-	// default state.memory, it leaves 64 MiB of 512 for the program's code.
-	memoryBesideState = 192 << 20
+	// default state.memory, it leaves 144 MiB of 512 for the code, Pebble's cache and a late collection.
+	memoryBesideState = 112 << 20
 	// collectAtGrowth, in percent, trades memory below the limit for fewer collections.
 	collectAtGrowth = 300
 )

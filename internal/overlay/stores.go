@@ -26,7 +26,7 @@ const (
 	startLimit = 20 * time.Second
 
 	// Of a partition's memory, the rest is for the batches on their way to the stores.
-	tablePercent  = 45
+	tablePercent  = 36
 	filterPercent = 30
 	maxTableBytes = 1 << 30
 )

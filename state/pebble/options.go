@@ -9,7 +9,7 @@ import (
 
 const (
 	// cacheSize covers the memtables too: Pebble reserves their memory from the cache.
-	cacheSize = 40 << 20
+	cacheSize = 32 << 20
 	// Only small batches pass through a memtable.
 	memTableSize = 2 << 20
 )
