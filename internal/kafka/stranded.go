@@ -72,7 +72,7 @@ func (c *Client) initAfterOutage(ctx context.Context, cfg ProducerConfig) (*prod
 	if err != nil {
 		return nil, err
 	}
-	stranded, err := c.isStranded(ctx, cfg.Topics[0], p.producerID, last)
+	stranded, err := c.isStranded(ctx, cfg.Topics[0], p, last)
 	if err == nil && !stranded {
 		return p, nil
 	}
@@ -104,17 +104,18 @@ func (c *Client) lastOutcome(ctx context.Context, id string) (outcome, error) {
 	return *cmp.Or(c.lastEnded.Load(), &outcome{producerID: -1}), nil
 }
 
-func (c *Client) isStranded(ctx context.Context, topic Topic, producerID int64, last outcome) (stranded bool, err error) {
+func (c *Client) isStranded(ctx context.Context, topic Topic, successor *producer, last outcome) (stranded bool, err error) {
 	partitions := kadm.TopicsSet{}
 	partitions.Add(topic.Name, topic.partitionNumbers()...)
 	producers, err := c.admin.DescribeProducers(ctx, partitions)
 	producers.EachPartition(func(p kadm.DescribedProducersPartition) {
-		own, found := p.ActiveProducers[producerID]
+		own, found := p.ActiveProducers[successor.producerID]
 		switch {
 		case p.Err != nil:
 			err = p.Err
 		case !found || own.CurrentTxnStartOffset < 0:
-		case last.producerID == producerID && last.epoch == own.ProducerEpoch:
+		case own.ProducerEpoch > successor.epoch: // Another process has taken the id since.
+		case last.producerID == successor.producerID && last.epoch == own.ProducerEpoch:
 			stranded = true
 		default:
 			err = fmt.Errorf("the broker left a transaction open on %s/%d at offset %d, and its outcome is lost; see \"A transaction stays open\" in docs/runbook.md",
