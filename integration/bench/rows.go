@@ -47,6 +47,8 @@ var rows = []row{
 	{name: "dedup-10x", about: "dedup of ten times the records and live keys", measure: rateOf("dedup-10x", semel{}.start)},
 	{name: "distinct", about: "distinct cars by area and window, on the embedded store", contest: "distinct", measure: rateOf("distinct", semel{}.start)},
 	{name: "big-window", about: "one window of 10 million distinct values, timed from the start", measure: rateOf("crowd", semel{}.start)},
+	{name: "backfill", about: "semel backfill from JSON Lines, on the embedded store, from its start to its exit", measure: semel{}.backfill},
+	{name: "backfill-hbase", about: "the same on HBase", measure: semel{layout: "columns"}.backfill},
 	{name: "delay", about: "from input to committed output, at 1,000 records a second", contest: "delay", measure: delayOf(semel{}.start)},
 	{name: "idle", about: "CPU and changelog growth with no input", measure: measureIdle},
 	{name: "hbase-frozen", about: "the pause when HBase freezes at 10,000 records a second, with Redis beside it", measure: measureFrozenHBase},

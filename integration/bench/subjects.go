@@ -51,8 +51,8 @@ var steps = map[string]struct{ time, key, step string }{
       bounds: {start: windowStart, end: windowEnd, format: datetime, zone: UTC}}`},
 }
 
-func (c semel) start(b *bench, s *scope, a assignment) *running {
-	job, listen := steps[a.job], harness.FreeAddr(s)
+func (c semel) pipelineFile(b *bench, s *scope, a assignment, listen string) string {
+	job := steps[a.job]
 	keyedBy := ", keyed_by: " + job.key
 	if c.repartitioned {
 		keyedBy = ""
@@ -68,7 +68,7 @@ func (c semel) start(b *bench, s *scope, a assignment) *running {
 	if c.redis {
 		stores = append(stores, fmt.Sprintf("redis: {address: %q}", harness.PrivateRedis(s, stack.RedisOptions{}).Addr))
 	}
-	file := harness.WriteFile(s, "pipeline.yaml", fmt.Sprintf(`name: %s
+	return harness.WriteFile(s, "pipeline.yaml", fmt.Sprintf(`name: %s
 kafka: {brokers: %q}
 source: {topic: %s, time: {field: %s}%s}
 steps:
@@ -77,6 +77,11 @@ sink: {kafka: {topic: %s}}
 state: {%s}
 http: {listen: %q}
 `, a.name, a.broker.Addr, a.input, job.time, keyedBy, job.step, a.output, strings.Join(stores, ", "), listen))
+}
+
+func (c semel) start(b *bench, s *scope, a assignment) *running {
+	listen := harness.FreeAddr(s)
+	file := c.pipelineFile(b, s, a, listen)
 	r := &running{command: harness.Command{Args: []string{"run", file, "--instance", "bench"}}, listen: listen}
 	r.process = r.command.Start(s)
 	s.Logf("%s is process %d, at http://%s", a.name, r.process.PID(), listen)
