@@ -8,4 +8,4 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-CMD ["go", "test", "-tags", "integration", "-count=1", "-p=1", "-timeout=60m", "./integration/..."]
+CMD ["go", "test", "-tags", "integration", "-count=1", "-p=2", "-timeout=60m", "./integration/..."]
