@@ -19,11 +19,7 @@ var errFound = errors.New("found")
 func (c *comparison) findWarmEnd(ctx context.Context, backfilled bool) (int64, error) {
 	var reach time.Duration
 	for _, step := range c.live.Plan.Steps {
-		if step.Windows != nil {
-			reach += time.Duration(step.Windows.Grace+1) * time.Millisecond
-		} else {
-			reach += step.Horizon
-		}
+		reach += time.Duration(reachOf(step)) * time.Millisecond
 	}
 	sawAll := !backfilled && slices.Max(c.trial.Source) == 0
 	if c.WarmUp != nil {
@@ -53,4 +49,18 @@ func (c *comparison) findWarmEnd(ctx context.Context, backfilled bool) (int64, e
 		}
 	}
 	return began + reach.Milliseconds(), nil
+}
+
+// reachOf is how far back in event time an earlier record can decide a result that starts now.
+func reachOf(step engine.Step) int64 {
+	switch rule := step.Dedup; {
+	case step.Windows != nil:
+		return step.Windows.Grace + 1
+	case rule == nil:
+		return step.Horizon.Milliseconds()
+	case rule.Within < 0:
+		return rule.Per
+	default:
+		return rule.Within
+	}
 }
