@@ -92,7 +92,7 @@ func TestTheStatusPage(t *testing.T) {
 	want(t, "what users' text became", page.evaluate(`[document.title === "run", document.querySelectorAll("img[src=x], #answer script, #dead-letters script").length].join()`), "false,0")
 
 	page.awaitText("#failover", "redis")
-	page.evaluate(`document.querySelector("#failover button[value=redis]").click(), ""`)
+	page.evaluate(`window.confirm = () => true, document.querySelector("#failover button[value=redis]").click(), ""`)
 	page.awaitText("#banner", "chosen by hand")
 
 	otherSite := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/html") }))
