@@ -97,9 +97,9 @@ func TestTheStatusPage(t *testing.T) {
 
 	otherSite := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/html") }))
 	defer otherSite.Close()
-	post := fmt.Sprintf(`fetch("http://%s/api/failover", {method: "POST", mode: "no-cors", body: '{"store":"auto"}'}).then((reply) => reply.type)`, address)
+	post := fmt.Sprintf(`fetch("http://%s/api/failover", {method: "POST", mode: "no-cors", body: '{"store":"auto"}'}).then((reply) => reply.type, () => "withheld")`, address)
 	ask(page, chromedp.Navigate(otherSite.URL))
-	want(t, "the reply to another site", page.evaluate(post), "opaque")
+	want(t, "the reply to another site", page.evaluate(post), "withheld")
 	wantText(t, j.semel("status", "--json").Want(0).Stdout, `"failover":"redis"`)
 
 	// The same request from the page itself works, so it was the origin that was refused.
