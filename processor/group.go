@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/kafka"
+	"time"
 )
 
 func (p *Processor) join(ctx context.Context) (err error) {
@@ -28,6 +29,7 @@ func (p *Processor) join(ctx context.Context) (err error) {
 }
 
 func (p *Processor) assigned(ctx context.Context, partitions []int32) {
+	p.ghost.joined()
 	defer p.changed.Notify()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -69,6 +71,9 @@ func (p *Processor) release(partitions []int32, end func(*task), message string)
 }
 
 func (p *Processor) droppedOut(err error) {
+	if !errors.Is(err, kafka.ErrReplaced) {
+		p.ghost.requestFailed(time.Now())
+	}
 	p.mu.Lock()
 	closing := p.closing
 	p.joined = false

@@ -52,6 +52,7 @@ type Processor struct {
 	changed wait.Signal
 	// commitFault is set while there is no producer.
 	commitFault atomic.Pointer[error]
+	ghost       ghostWatch
 
 	mu    sync.Mutex
 	tasks map[int32]*task
@@ -190,6 +191,9 @@ func incurable(err error) bool {
 // fail stops the processor if the error is incurable, and reports whether it did.
 func (p *Processor) fail(err error) bool {
 	if errors.Is(err, kafka.ErrReplaced) {
+		if p.ghost.mayExplainFencing(time.Now(), p.cfg.SessionTimeout) {
+			return false
+		}
 		err = p.replaced()
 	}
 	if incurable(err) {
