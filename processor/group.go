@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/kafka"
-	"time"
 )
 
 func (p *Processor) join(ctx context.Context) (err error) {
