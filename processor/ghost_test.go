@@ -17,6 +17,9 @@ func TestOnlyFencingThatOutlastsAGhostEndsTheProcess(t *testing.T) {
 	want(0, false)
 	watch.joined()
 	watch.requestFailed(at(100))
+	if !watch.mayBeForgotten(at(110)) || watch.mayBeForgotten(at(111)) {
+		t.Error("the first answer after a failure, and only that, calls for joining afresh")
+	}
 	want(110, true)
 	want(139, true)
 	want(140, false)

@@ -71,7 +71,7 @@ func (p *Processor) release(partitions []int32, end func(*task), message string)
 }
 
 func (p *Processor) droppedOut(err error) {
-	if !errors.Is(err, kafka.ErrReplaced) {
+	if !errors.Is(err, kafka.ErrReplaced) && !errors.Is(err, context.Canceled) {
 		p.ghost.requestFailed(time.Now())
 	}
 	p.mu.Lock()

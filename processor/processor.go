@@ -191,6 +191,9 @@ func incurable(err error) bool {
 // fail stops the processor if the error is incurable, and reports whether it did.
 func (p *Processor) fail(err error) bool {
 	if errors.Is(err, kafka.ErrReplaced) {
+		if p.ghost.mayBeForgotten(time.Now()) {
+			go func() { p.fail(p.group.Rejoin()) }()
+		}
 		if p.ghost.mayExplainFencing(time.Now(), p.cfg.SessionTimeout) {
 			return false
 		}

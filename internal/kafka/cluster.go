@@ -153,6 +153,8 @@ type Group interface {
 	// Check asks the coordinator whether another process has taken this instance's id, and
 	// returns ErrReplaced if so.
 	Check(ctx context.Context) error
+	// Rejoin takes the instance id back from whoever has it. A callback must not wait for it.
+	Rejoin() error
 	// Close stops the heartbeats. With leave, the partitions go to the others at once.
 	Close(leave bool)
 }

@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,9 +15,14 @@ import (
 const leaveTimeout = 3 * time.Second
 
 type group struct {
-	cfg    GroupConfig
-	client *kgo.Client
-	shared *kgo.Client
+	cfg     GroupConfig
+	client  atomic.Pointer[kgo.Client]
+	shared  *kgo.Client
+	connect func() (*kgo.Client, error)
+
+	// mu orders Rejoin and Close.
+	mu     sync.Mutex
+	closed bool
 }
 
 // Join implements Cluster. It uses the classic protocol: with KIP-848, a restarted instance would
@@ -27,7 +34,7 @@ func (c *Client) Join(cfg GroupConfig) (Group, error) {
 			to(partitions[cfg.Topic])
 		}
 	}
-	client, err := c.connect(
+	options := []kgo.Opt{
 		kgo.ConsumerGroup(cfg.Group),
 		kgo.InstanceID(cfg.Instance),
 		kgo.ConsumeTopics(cfg.Topic),
@@ -41,12 +48,30 @@ func (c *Client) Join(cfg GroupConfig) (Group, error) {
 		kgo.OnPartitionsLost(report(cfg.Lost)),
 		kgo.WithHooks(onFailure(cfg.Failed)),
 		// The group's leader starts a rebalance when it sees that partitions were added.
-		kgo.MetadataMaxAge(10*time.Second),
-	)
+		kgo.MetadataMaxAge(10 * time.Second),
+	}
+	g := &group{cfg: cfg, shared: c.client, connect: func() (*kgo.Client, error) { return c.connect(options...) }}
+	client, err := g.connect()
 	if err != nil {
 		return nil, err
 	}
-	return &group{cfg: cfg, client: client, shared: c.client}, nil
+	g.client.Store(client)
+	return g, nil
+}
+
+// Rejoin needs a new client, because franz-go never gives up a member id that was fenced.
+func (g *group) Rejoin() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return nil
+	}
+	g.client.Load().Close()
+	client, err := g.connect()
+	if err == nil {
+		g.client.Store(client)
+	}
+	return err
 }
 
 type onFailure func(error)
@@ -54,7 +79,7 @@ type onFailure func(error)
 func (report onFailure) OnGroupManageError(err error) { report(err) }
 
 func (g *group) Member() Member {
-	id, generation := g.client.GroupMetadata()
+	id, generation := g.client.Load().GroupMetadata()
 	return Member{Group: g.cfg.Group, Instance: g.cfg.Instance, ID: id, Generation: generation}
 }
 
@@ -79,8 +104,11 @@ func (g *group) Check(ctx context.Context) error {
 }
 
 func (g *group) Close(leave bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
 	member := g.Member()
-	g.client.Close()
+	g.client.Load().Close()
 	if !leave || member.ID == "" {
 		return
 	}

@@ -157,3 +157,6 @@ func (m *membership) Close(leave bool) {
 		})
 	}
 }
+
+// Rejoin does nothing: this coordinator forgets no member, so whoever replaced this one is real.
+func (m *membership) Rejoin() error { return nil }
