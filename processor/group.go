@@ -3,11 +3,9 @@ package processor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -29,7 +27,6 @@ func (p *Processor) join(ctx context.Context) (err error) {
 }
 
 func (p *Processor) assigned(ctx context.Context, partitions []int32) {
-	p.ghost.joined()
 	defer p.changed.Notify()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -71,9 +68,6 @@ func (p *Processor) release(partitions []int32, end func(*task), message string)
 }
 
 func (p *Processor) droppedOut(err error) {
-	if !errors.Is(err, kafka.ErrReplaced) && !errors.Is(err, context.Canceled) {
-		p.ghost.requestFailed(time.Now())
-	}
 	p.mu.Lock()
 	closing := p.closing
 	p.joined = false
@@ -82,15 +76,6 @@ func (p *Processor) droppedOut(err error) {
 		p.log.Warn("is out of the group; joining again", zap.Error(err))
 	}
 }
-
-type replacedError struct{ instance string }
-
-func (replacedError) Unwrap() error { return kafka.ErrReplaced }
-func (e replacedError) Error() string {
-	return fmt.Sprintf("another process has joined with the same instance id %q, so this one stops; give each its own with --instance or SEMEL_INSTANCE", e.instance)
-}
-
-func (p *Processor) replaced() error { return replacedError{p.cfg.Instance} }
 
 // leave ends all tasks, and then the membership.
 func (p *Processor) leave(cause error) {

@@ -52,7 +52,7 @@ type Processor struct {
 	changed wait.Signal
 	// commitFault is set while there is no producer.
 	commitFault atomic.Pointer[error]
-	ghost       ghostWatch
+	claim       claim
 
 	mu    sync.Mutex
 	tasks map[int32]*task
@@ -81,7 +81,7 @@ func New(t *topology.Topology, cfg Config) (*Processor, error) {
 	if len(cfg.Stores) == 0 {
 		cfg.Stores = []state.Store{pebble.New(pebble.Config{Dir: DefaultStateDir, Pipeline: plan.Name, Retention: cfg.Retention, Logger: cfg.Logger})}
 	}
-	p := &Processor{plan: plan, cfg: cfg, log: cfg.Logger, sealed: wait.NewBell(), tasks: map[int32]*task{}}
+	p := &Processor{plan: plan, cfg: cfg, log: cfg.Logger, sealed: wait.NewBell(), claim: newClaim(cfg.Instance), tasks: map[int32]*task{}}
 	p.dial = func(ctx context.Context) (kafka.Cluster, error) {
 		return kafka.Dial(ctx, cfg.Brokers, cfg.ClientOptions)
 	}
@@ -123,12 +123,16 @@ func (p *Processor) Run(ctx context.Context) error {
 	}
 	err := p.connect(running)
 	if err == nil {
+		err = p.signClaim(running)
+	}
+	if err == nil {
 		err = p.join(serving)
 	}
 	if err != nil {
 		stop(err)
 	} else {
 		background.Go(func() { p.commitForever(serving) })
+		background.Go(func() { p.defendClaim(running) })
 		background.Go(func() { p.watchTopics(running) })
 		background.Go(func() { p.watchFailover(running) })
 		if p.ends != nil {
@@ -188,16 +192,12 @@ func incurable(err error) bool {
 	return errors.Is(err, txn.ErrRefused) || errors.Is(err, state.ErrUnusable) || errors.Is(err, kafka.ErrReplaced) || kafka.Denied(err)
 }
 
-// fail stops the processor if the error is incurable, and reports whether it did.
+// fail stops the processor if the error is incurable, and reports whether it did. It leaves a
+// fencing to defendClaim.
 func (p *Processor) fail(err error) bool {
 	if errors.Is(err, kafka.ErrReplaced) {
-		if p.ghost.mayBeForgotten(time.Now()) {
-			go func() { p.fail(p.group.Rejoin()) }()
-		}
-		if p.ghost.mayExplainFencing(time.Now(), p.cfg.SessionTimeout) {
-			return false
-		}
-		err = p.replaced()
+		p.claim.fenced.Ring()
+		return false
 	}
 	if incurable(err) {
 		p.stop(err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -74,6 +75,7 @@ type world struct {
 
 type instance struct {
 	simulation.Health
+	slot       int
 	connection *simulation.Connection
 	stop       context.CancelFunc
 	ended      chan struct{}
@@ -101,7 +103,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) start(slot int) {
-	i := &instance{ended: make(chan struct{})}
+	i := &instance{slot: slot, ended: make(chan struct{})}
 	i.connection = w.broker.Connect(&i.Health)
 	cfg := Config{Brokers: []string{"simulated"}, Instance: fmt.Sprint(slot), Memory: w.memory, SessionTimeout: sessionTimeout}
 	for _, store := range w.stores {
@@ -147,6 +149,7 @@ func (w *world) strike(lasts time.Duration) string {
 		{"kafka frozen", func() { w.broker.Frozen.Cast(2 * lasts) }},
 		{"kafka flaky", func() { w.broker.Flaky.Cast(lasts) }},
 		{"group offsets deleted", w.broker.ForgetOffsets},
+		{"stale member has the id", func() { w.broker.ReviveMember(fmt.Sprint(slot), 4*lasts) }},
 		{"store down", func() { store.Down.Cast(lasts) }},
 		{"store frozen", func() { store.Frozen.Cast(lasts) }},
 		{"store flaky", func() { store.Flaky.Cast(lasts) }},
@@ -184,7 +187,8 @@ func (w *world) play() error {
 		i.stop()
 	}
 	for _, i := range w.started {
-		if <-i.ended; errors.Is(i.err, txn.ErrRefused) {
+		hadTwin := slices.ContainsFunc(w.started, func(other *instance) bool { return other != i && other.slot == i.slot })
+		if <-i.ended; errors.Is(i.err, txn.ErrRefused) || errors.Is(i.err, kafka.ErrReplaced) && !hadTwin {
 			err = errors.Join(err, i.err)
 		}
 	}

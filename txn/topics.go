@@ -27,7 +27,7 @@ func ChangelogTopic(pipeline string) string { return pipeline + ".changelog" }
 // ResultsTopic names the topic that a pipeline's database sinks follow.
 func ResultsTopic(pipeline string) string { return pipeline + ".results" }
 
-// ControlTopic names the topic that holds the manual choice of a store.
+// ControlTopic names the topic that holds the manual choice of a store, and who has each instance id.
 func ControlTopic(pipeline string) string { return pipeline + ".control" }
 
 // TopicSpec says which topics a pipeline needs.

@@ -12,6 +12,8 @@ import (
 	"github.com/tsuna/gohbase/hrpc"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel/integration/harness"
 	"github.com/semel/semel/integration/stack"
@@ -44,6 +46,7 @@ var faults = []fault{
 	{"instance killed and its disk lost", needsInstance, 6, func(w *world, b blow) { w.killInstance(b, true) }},
 	{"instance frozen past its session", needsInstance, 5, (*world).freezeInstance},
 	{"instance has a twin", needsInstance | needsKafka, 3, (*world).startTwin},
+	{"instance is fenced by a stale member", needsInstance | needsKafka, 2, (*world).reviveMember},
 	{"instance leaves and returns", needsInstance, 4, (*world).leaveAndReturn},
 	{"instance joins and leaves", needsPipeline, 3, (*world).joinAndLeave},
 
@@ -114,6 +117,23 @@ func (w *world) startTwin(b blow) {
 		return errors.New("the older of two instances with one id still runs")
 	})
 	older.Wait().Want(1, "instance", i.id)
+}
+
+// reviveMember joins with an instance's id and then falls silent, as a request of that instance does
+// if it reaches the coordinator late. Its session outlasts the test's patience.
+func (w *world) reviveMember(b blow) {
+	i := w.instance(b)
+	protocol := kgo.CooperativeStickyBalancer()
+	join := kmsg.NewPtrJoinGroupRequest()
+	join.Group, join.InstanceID, join.ProtocolType = i.p.name, &i.id, "consumer"
+	join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = 600_000, 60_000
+	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: protocol.ProtocolName(), Metadata: protocol.JoinGroupMetadata([]string{w.input.topic}, nil, -1)}}
+	joined, err := join.RequestWith(harness.Context(w.t), w.input.broker.NewClient())
+	w.check(err)
+	// The instance may have taken its id back before the answer was due.
+	if err := kerr.ErrorForCode(joined.ErrorCode); !errors.Is(err, kerr.FencedInstanceID) {
+		w.check(err)
+	}
 }
 
 // leave stops an instance. Its last commit may fail only if Kafka is in trouble.

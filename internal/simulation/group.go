@@ -84,6 +84,7 @@ type membership struct {
 	*Connection
 	config kafka.GroupConfig
 	known  atomic.Pointer[kafka.Member]
+	afresh atomic.Bool
 	stop   context.CancelFunc
 	done   chan struct{}
 }
@@ -92,15 +93,24 @@ type membership struct {
 func (c *Connection) Join(config kafka.GroupConfig) (kafka.Group, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &membership{Connection: c, config: config, stop: stop, done: make(chan struct{})}
-	m.known.Store(&kafka.Member{Group: config.Group, Instance: config.Instance})
+	m.forgetID()
 	go m.run(ctx)
 	return m, nil
+}
+
+func (m *membership) forgetID() {
+	m.known.Store(&kafka.Member{Group: m.config.Group, Instance: m.config.Instance})
 }
 
 func (m *membership) run(ctx context.Context) {
 	defer close(m.done)
 	var held []int32
 	for ; ctx.Err() == nil; _ = wait.Sleep(ctx, max(m.config.SessionTimeout/4, m.Unheard.left())) {
+		if m.afresh.Swap(false) {
+			m.config.Lost(held)
+			m.forgetID()
+			held = nil
+		}
 		before := m.Member()
 		now, allowed := before, []int32(nil)
 		err := m.do(ctx, func() (err error) {
@@ -109,11 +119,12 @@ func (m *membership) run(ctx context.Context) {
 		})
 		if errors.Is(err, errExpelled) || errors.Is(err, kafka.ErrReplaced) {
 			m.config.Lost(held)
-			if m.config.Failed(err); errors.Is(err, kafka.ErrReplaced) {
-				return
-			}
+			m.config.Failed(err)
 			held = nil
-			m.known.Store(&kafka.Member{Group: before.Group, Instance: before.Instance})
+		}
+		// Like franz-go, it never gives up a member id that was fenced.
+		if errors.Is(err, errExpelled) {
+			m.forgetID()
 		}
 		if err != nil {
 			continue
@@ -158,5 +169,14 @@ func (m *membership) Close(leave bool) {
 	}
 }
 
-// Rejoin does nothing: this coordinator forgets no member, so whoever replaced this one is real.
-func (m *membership) Rejoin() error { return nil }
+func (m *membership) Rejoin() error {
+	m.afresh.Store(true)
+	return nil
+}
+
+// ReviveMember gives an instance's place in the group to a member that no process stands behind.
+func (b *Broker) ReviveMember(instance string, lasts time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.group.members[instance] = &member{id: "stale", expires: time.Now().Add(lasts)}
+}
