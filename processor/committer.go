@@ -56,7 +56,6 @@ func (p *Processor) produce(ctx context.Context) error {
 		ID: p.plan.Name + "-" + p.cfg.Instance, Timeout: p.cfg.TransactionTimeout,
 		Topics: p.topics.Load().Written(), Group: p.plan.Name,
 		Interrupted: func() { interrupt(errors.New("the connection to Kafka was lost")) },
-		MaxBatch:    func(topic string) int { return p.topics.Load().Named(topic).MaxBatch },
 	})
 	if err != nil {
 		return err

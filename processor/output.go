@@ -3,6 +3,7 @@ package processor
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,8 +25,9 @@ type output struct {
 	partition int32
 	emitted
 	// batch is the last of batches.
-	batch  *kafka.Batch
-	source []byte
+	batch   *kafka.Batch
+	source  []byte
+	headers []engine.Header
 }
 
 // emitted is records, and the counts that become true when they are committed.
@@ -44,12 +46,12 @@ func (o *output) take() emitted {
 	return taken
 }
 
-func (o *output) add(topic string, partition int32, key, value []byte) {
+func (o *output) add(topic *kafka.Topic, partition int32, key, value []byte, headers ...engine.Header) {
 	if len(o.batches) == 0 || o.batch.Full() {
 		o.batch = kafka.NewBatch()
 		o.batches = append(o.batches, o.batch)
 	}
-	o.batch.Add(topic, partition, key, value)
+	o.batch.Add(topic, partition, key, value, headers...)
 }
 
 func (o *output) sourceOf(topic string, origin engine.Origin) []byte {
@@ -87,15 +89,16 @@ func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
 	if err := checkSize(topic, sizeOf(r)+len(source)); err != nil {
 		return err
 	}
-	o.add(topic.Name, kafka.ByKey(origin.Partition), r.Key, r.Value)
+	o.headers = o.headers[:0]
 	for _, h := range r.Headers {
 		if h.Key != engine.SourceHeader {
-			o.batch.AddHeader(h)
+			o.headers = append(o.headers, h)
 		}
 	}
 	if source != nil {
-		o.batch.AddHeader(engine.Header{Key: engine.SourceHeader, Value: source})
+		o.headers = append(o.headers, engine.Header{Key: engine.SourceHeader, Value: source})
 	}
+	o.add(topic, kafka.ByKey(origin.Partition), r.Key, r.Value, o.headers...)
 	o.counts.Out++
 	return nil
 }
@@ -104,7 +107,7 @@ func (o *output) Result(r *engine.Record, _ engine.Origin) error {
 	if err := checkSize(&o.topics.Results, len(r.Key)+len(r.Value)); err != nil {
 		return err
 	}
-	o.add(o.topics.Results.Name, o.partition, r.Key, r.Value)
+	o.add(&o.topics.Results, o.partition, r.Key, r.Value)
 	// Beside a Kafka sink, the same result has been counted already.
 	if len(o.topics.Sinks) == 0 {
 		o.counts.Out++
@@ -117,7 +120,7 @@ func (o *output) Forward(stage int, partition int32, value []byte) error {
 	if err := checkSize(topic, len(value)); err != nil {
 		return err
 	}
-	o.add(topic.Name, partition, nil, value)
+	o.add(topic, partition, nil, value)
 	return nil
 }
 
@@ -126,7 +129,7 @@ func (o *output) DeadLetter(r *engine.Record, origin engine.Origin, reason, deta
 }
 
 func (o *output) deadLetter(r *engine.Record, from string, origin engine.Origin, reason, detail string) {
-	topic, source := o.topics.DeadLetters, o.sourceOf(from, origin)
+	topic, source := &o.topics.DeadLetters, o.sourceOf(from, origin)
 	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
 	}
@@ -135,15 +138,13 @@ func (o *output) deadLetter(r *engine.Record, from string, origin engine.Origin,
 		kept = truncated(r, room)
 		detail += engine.TruncatedNote + fmt.Sprintf("%d bytes to fit %s", sizeOf(r), topic.Name)
 	}
-	o.add(topic.Name, origin.Partition%topic.Partitions, kept.Key, kept.Value)
-	for _, h := range kept.Headers {
-		if h.Key != engine.ReasonHeader && h.Key != engine.DetailHeader && h.Key != engine.SourceHeader {
-			o.batch.AddHeader(h)
-		}
-	}
-	o.batch.AddHeader(engine.Header{Key: engine.ReasonHeader, Value: []byte(reason)})
-	o.batch.AddHeader(engine.Header{Key: engine.DetailHeader, Value: []byte(detail)})
-	o.batch.AddHeader(engine.Header{Key: engine.SourceHeader, Value: source})
+	headers := slices.DeleteFunc(slices.Clone(kept.Headers), func(h engine.Header) bool {
+		return h.Key == engine.ReasonHeader || h.Key == engine.DetailHeader || h.Key == engine.SourceHeader
+	})
+	o.add(topic, origin.Partition%topic.Partitions, kept.Key, kept.Value, append(headers,
+		engine.Header{Key: engine.ReasonHeader, Value: []byte(reason)},
+		engine.Header{Key: engine.DetailHeader, Value: []byte(detail)},
+		engine.Header{Key: engine.SourceHeader, Value: source})...)
 	if o.counts.DeadLetters == nil {
 		o.counts.DeadLetters = map[string]int64{}
 	}

@@ -85,7 +85,7 @@ func (s *session) announceResults(batches []*kafka.Batch) {
 	}
 	for _, batch := range slices.Backward(batches) {
 		for i := len(batch.Records) - 1; i >= 0; i-- {
-			if r := &batch.Records[i]; r.Topic == s.topics.Results.Name {
+			if r := &batch.Records[i]; r.Topic.Name == s.topics.Results.Name {
 				for _, f := range s.follows {
 					// The checkpoint goes past the control record too, or retention would overtake it.
 					f.aimAt(r.Offset + 2)

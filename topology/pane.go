@@ -61,7 +61,8 @@ type openWindow struct {
 	scope  *flow.Scope
 	span   statekey.Span
 	closes int64
-	key    []byte
+	// key ends in spanPart.
+	key, spanPart []byte
 	// stored is the entry's value as it was found.
 	stored []byte
 
@@ -71,8 +72,10 @@ type openWindow struct {
 }
 
 func (w *openWindow) locate(s *flow.Scope, span statekey.Span, grace int64) {
-	w.scope, w.span, w.closes = s, span, span.End+grace
-	w.key = statekey.AppendWindow(append(w.key[:0], s.Name...), span)
+	if span != w.span {
+		w.span, w.closes, w.spanPart = span, span.End+grace, statekey.AppendWindow(w.spanPart[:0], span)
+	}
+	w.scope, w.key = s, append(append(w.key[:0], s.Name...), w.spanPart...)
 }
 
 func (w *openWindow) load(aggregates int) (found bool, err error) {

@@ -131,7 +131,7 @@ func (w *Writer) closePack() {
 }
 
 func (w *Writer) record(key, value []byte) {
-	w.batch.Add(w.log.Topic.Name, w.log.Partition, key, value)
+	w.batch.Add(&w.log.Topic, w.log.Partition, key, value)
 }
 
 func (w *Writer) header(dst []byte) []byte {

@@ -101,14 +101,7 @@ func (c *Client) RequireStopped(ctx context.Context) error {
 
 // Producer fences the pipeline's earlier commands of the same kind, and aborts what they left open.
 func (c *Client) Producer(ctx context.Context, kind string, topics ...kafka.Topic) (kafka.Producer, error) {
-	limits := map[string]int{}
-	for _, topic := range topics {
-		limits[topic.Name] = topic.MaxBatch
-	}
-	return c.Cluster.NewProducer(ctx, kafka.ProducerConfig{
-		ID: c.Plan.Name + "-@" + kind, Timeout: transactionTimeout, Topics: topics,
-		MaxBatch: func(name string) int { return limits[name] },
-	})
+	return c.Cluster.NewProducer(ctx, kafka.ProducerConfig{ID: c.Plan.Name + "-@" + kind, Timeout: transactionTimeout, Topics: topics})
 }
 
 // Failover sets the store that all instances serve from, or txn.AutoFailover.

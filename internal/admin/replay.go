@@ -47,11 +47,12 @@ func (c *Client) Replay(ctx context.Context, chosen Selection, apply bool) (Repl
 
 type replayer struct {
 	*Client
-	source   kafka.Topic
-	producer kafka.Producer
-	batch    *kafka.Batch
-	ids      []string
-	counts   Replay
+	// list is the topic of the letters that were replayed.
+	source, list kafka.Topic
+	producer     kafka.Producer
+	batch        *kafka.Batch
+	ids          []string
+	counts       Replay
 }
 
 func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
@@ -60,6 +61,7 @@ func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
 	for pace := (wait.Backoff{}); ; {
 		list, err := r.Topic(ctx, r.replayedTopic(), "the brokers have not yet created it")
 		if err == nil {
+			r.list = list
 			return r.Producer(ctx, "replay", r.source, list)
 		}
 		if !errors.Is(err, ErrNoTopic) || pace.Sleep(ctx) != nil {
@@ -96,12 +98,9 @@ func (r *replayer) add(ctx context.Context, letter *Letter) error {
 	if r.producer == nil {
 		return nil
 	}
-	r.batch.Add(topic, origin.Partition, record.Key, record.Value)
-	for _, h := range record.Headers {
-		r.batch.AddHeader(h)
-	}
-	if r.Pipeline.Source.Time == nil && record.Timestamp >= 0 {
-		r.batch.Records[len(r.ids)].Timestamp = time.UnixMilli(record.Timestamp)
+	r.batch.Add(&r.source, origin.Partition, record.Key, record.Value, record.Headers...)
+	if r.Pipeline.Source.Time == nil {
+		r.batch.Records[len(r.ids)].Timestamp = record.Timestamp
 	}
 	if r.ids = append(r.ids, letter.id); len(r.ids) >= replayRecords || r.batch.Memory() >= replayBytes {
 		return r.commit(ctx)
@@ -124,7 +123,7 @@ func (r *replayer) commit(ctx context.Context) error {
 	if len(r.ids) == 0 {
 		return nil
 	}
-	r.batch.Add(r.replayedTopic(), 0, strconv.AppendInt(nil, time.Now().UnixMilli(), 10), []byte(strings.Join(r.ids, "\n")))
+	r.batch.Add(&r.list, 0, strconv.AppendInt(nil, time.Now().UnixMilli(), 10), []byte(strings.Join(r.ids, "\n")))
 	if err := r.producer.Send(ctx, []*kafka.Batch{r.batch}); err != nil {
 		return err
 	}

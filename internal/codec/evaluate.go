@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -154,4 +155,11 @@ func decodeNext(d *jx.Decoder) any {
 	}
 	raw, _ := d.Raw()
 	return decodeRaw(raw)
+}
+
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
 }

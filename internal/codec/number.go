@@ -16,15 +16,23 @@ type Number struct {
 
 // ParseNumber reads a finite decimal number.
 func ParseNumber(text []byte) (Number, bool) {
-	whole := true
+	// Up to this many digits cannot overflow. Most times and counts are such plain numbers.
+	const safeDigits = 18
+	whole, plain, value := true, len(text) > 0 && len(text) <= safeDigits, int64(0)
 	for _, c := range text {
 		switch {
-		case '0' <= c && c <= '9' || c == '-':
+		case '0' <= c && c <= '9':
+			value = value*10 + int64(c-'0')
+		case c == '-':
+			plain = false
 		case c == '.' || c == 'e' || c == 'E' || c == '+':
 			whole = false
 		default:
 			return Number{}, false // ParseFloat would take "NaN", "0x1p4" and the like.
 		}
+	}
+	if whole && plain {
+		return Number{Int: value, Float: float64(value), Whole: true}, true
 	}
 	if whole {
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {

@@ -46,8 +46,11 @@ func unquote(raw []byte) []byte {
 }
 
 func appendUnquoted(dst, raw []byte) []byte {
-	if raw[0] != '"' || bytes.IndexByte(raw, '\\') < 0 {
-		return append(dst, unquote(raw)...)
+	switch {
+	case raw[0] != '"':
+		return append(dst, raw...)
+	case bytes.IndexByte(raw, '\\') < 0:
+		return append(dst, raw[1:len(raw)-1]...)
 	}
 	var d jx.Decoder
 	d.ResetBytes(raw)

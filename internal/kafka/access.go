@@ -57,7 +57,7 @@ func lacking(allowed, needed []kadm.ACLOperation) error {
 func (c *Client) CheckTransactions(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	p, err := c.initProducer(ctx, ProducerConfig{ID: id, Timeout: callTimeout, MaxBatch: func(string) int { return largestBatch }}, false)
+	p, err := c.initProducer(ctx, ProducerConfig{ID: id, Timeout: callTimeout}, false)
 	if err != nil {
 		return failed("start producer", id, err)
 	}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync"
 	"unsafe"
@@ -8,15 +9,29 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/wire"
 )
 
 // Batch gathers copies of records for a transaction.
 type Batch struct {
-	Records []kgo.Record
-	headers []kgo.RecordHeader
+	Records []Record
 	bytes   []byte
 	// beyond counts the bytes that did not fit.
 	beyond int
+	// keyed carries a key to franz-go's partitioner.
+	keyed kgo.Record
+}
+
+// Record is a record on its way to Kafka.
+type Record struct {
+	Topic     *Topic
+	Partition int32
+	// Timestamp is in Unix milliseconds, or negative for the time of sending.
+	Timestamp int64
+	// Offset is set by Producer.Send.
+	Offset int64
+	// body is the key, value and headers, as Kafka stores them.
+	body []byte
 }
 
 // Batches have one small size, so that a used one fits the next need and nothing is copied to grow.
@@ -26,18 +41,18 @@ const (
 )
 
 var releasedBatches = sync.Pool{New: func() any {
-	return &Batch{Records: make([]kgo.Record, 0, batchRecords), headers: make([]kgo.RecordHeader, 0, batchRecords), bytes: make([]byte, 0, batchBytes)}
+	return &Batch{Records: make([]Record, 0, batchRecords), bytes: make([]byte, 0, batchBytes)}
 }}
 
 // NewBatch returns an empty batch.
 func NewBatch() *Batch { return releasedBatches.Get().(*Batch) }
 
-// Release lets the memory be used again. After a failed Send the client may still hold it, so the
-// batch is dropped instead.
+// Release lets the memory be used again.
 func (b *Batch) Release() {
-	clear(b.Records)
-	clear(b.headers)
-	b.Records, b.headers, b.bytes, b.beyond = b.Records[:0], b.headers[:0], b.bytes[:0], 0
+	if b.beyond > 0 {
+		clear(b.Records)
+	}
+	b.Records, b.bytes, b.beyond, b.keyed.Key = b.Records[:0], b.bytes[:0], 0, nil
 	if cap(b.Records) == batchRecords {
 		releasedBatches.Put(b)
 	}
@@ -50,47 +65,43 @@ func (b *Batch) Full() bool { return len(b.Records) >= batchRecords || len(b.byt
 // key stay together with the others of their source partition.
 func ByKey(source int32) int32 { return -1 - source }
 
+// murmur2 keeps no state for records that have a key.
+var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
 // Add copies a record in. A nil key or value stays null.
-func (b *Batch) Add(topic string, partition int32, key, value []byte) {
-	b.Records = append(b.Records, kgo.Record{Topic: topic, Partition: partition, Key: b.keep(key), Value: b.keep(value)})
-}
-
-// AddHeader copies a header onto the last record.
-func (b *Batch) AddHeader(h engine.Header) {
-	last := &b.Records[len(b.Records)-1]
-	b.headers = append(b.headers, kgo.RecordHeader{Key: h.Key, Value: b.keep(h.Value)})
-	last.Headers = slices.Clip(b.headers[len(b.headers)-len(last.Headers)-1:])
-}
-
-func (b *Batch) keep(data []byte) []byte {
-	if data == nil {
-		return nil
+func (b *Batch) Add(topic *Topic, partition int32, key, value []byte, headers ...engine.Header) {
+	switch {
+	case partition >= 0:
+	case key == nil:
+		partition = (-1 - partition) % topic.Partitions
+	default:
+		b.keyed.Key = key
+		partition = int32(murmur2.Partition(&b.keyed, int(topic.Partitions)))
 	}
-	first := len(b.bytes)
-	if first+len(data) > batchBytes {
-		b.beyond += len(data)
-		return slices.Clone(data)
+	room := b.bytes[len(b.bytes):]
+	body := binary.AppendVarint(wire.AppendBytes(wire.AppendBytes(room, key), value), int64(len(headers)))
+	for _, h := range headers {
+		body = wire.AppendBytes(wire.AppendPresent(body, h.Key), h.Value)
 	}
-	b.bytes = append(b.bytes, data...)
-	return slices.Clip(b.bytes[first:])
+	if len(body) <= cap(room) {
+		b.bytes = b.bytes[:len(b.bytes)+len(body)]
+	} else {
+		b.beyond += cap(body)
+	}
+	b.Records = append(b.Records, Record{Topic: topic, Partition: partition, Timestamp: -1, body: slices.Clip(body)})
 }
 
 // Memory is the number of bytes that the batch occupies.
 func (b *Batch) Memory() int {
-	return batchBytes + b.beyond + cap(b.Records)*int(unsafe.Sizeof(kgo.Record{})) + cap(b.headers)*int(unsafe.Sizeof(kgo.RecordHeader{}))
+	return batchBytes + b.beyond + cap(b.Records)*int(unsafe.Sizeof(Record{}))
 }
 
-// PartitionOf resolves a record's partition, in a topic that has n.
-func PartitionOf(r *kgo.Record, n int) int {
-	switch {
-	case r.Partition >= 0:
-		return int(r.Partition)
-	case r.Key == nil:
-		return int(-1-r.Partition) % n
-	default:
-		return murmur2.Partition(r, n)
+// Content returns a copy of what was added.
+func (r *Record) Content() engine.Record {
+	body := wire.NewReader(slices.Clone(r.body))
+	content := engine.Record{Key: body.Bytes(), Value: body.Bytes()}
+	for range body.Count() {
+		content.Headers = append(content.Headers, engine.Header{Key: string(body.Bytes()), Value: body.Bytes()})
 	}
+	return content
 }
-
-// murmur2 keeps no state for records that have a key.
-var murmur2 = kgo.StickyKeyPartitioner(nil).ForTopic("")

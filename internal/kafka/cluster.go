@@ -130,8 +130,6 @@ type ProducerConfig struct {
 	Group  string
 	// Interrupted, if set, is called when the producer has closed itself, and needs a successor soon.
 	Interrupted func()
-	// MaxBatch gives a topic's max.message.bytes.
-	MaxBatch func(topic string) int
 }
 
 // Offset is the next offset to read from a partition.

@@ -74,7 +74,14 @@ func (f *fetcher) leader(ctx context.Context, topic string, partition int32) (le
 	if err != nil {
 		return leader, err
 	}
+	return leaderIn(resp, topic, partition)
+}
+
+func leaderIn(resp *kmsg.MetadataResponse, topic string, partition int32) (leader kmsg.MetadataResponseTopicPartition, err error) {
 	for _, t := range resp.Topics {
+		if t.Topic == nil || *t.Topic != topic {
+			continue
+		}
 		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
 			return leader, err
 		}

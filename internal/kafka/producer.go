@@ -1,14 +1,10 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,23 +15,25 @@ import (
 	"github.com/semel/semel/internal/wait"
 )
 
-const (
-	// busyPause is the wait for a coordinator that is still finishing the last transaction.
-	busyPause = 2 * time.Millisecond
-	// largestBatch stays below the 100 MiB that a broker and franz-go allow a request.
-	largestBatch = 96 << 20
-)
+// busyPause is the wait for a coordinator that is still finishing the last transaction.
+const busyPause = 2 * time.Millisecond
 
+// producer speaks the transaction protocol itself. Its client only gets the producer id, and carries
+// requests.
 type producer struct {
 	client  *kgo.Client
 	closed  sync.Once
 	id      string
+	timeout time.Duration
 	unwatch func() bool
-	// implicitAdd is transaction version 2, where a request adds its own partitions.
+	// implicitAdd is transaction version 2, where a request adds its own partitions, and each
+	// transaction has an epoch of its own.
 	implicitAdd bool
-	// producerID and epoch are those that the open transaction began with.
-	producerID int64
-	epoch      int16
+	producerID  int64
+	epoch       int16
+
+	queues map[place]*queue
+	lanes  [maxLanes]lane
 }
 
 // NewProducer implements Cluster.
@@ -72,35 +70,39 @@ func (c *Client) newProducer(ctx context.Context, cfg ProducerConfig) (*producer
 }
 
 func (c *Client) initProducer(ctx context.Context, cfg ProducerConfig, implicitAdd bool) (*producer, error) {
-	// Version 6 needs topic ids. Version 4 also keeps franz-go on transaction version 1, should
-	// the cluster be upgraded while this producer lives.
-	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
-	if implicitAdd {
-		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
-	}
 	client, err := c.connect(
-		kgo.MaxVersions(versions),
+		requestVersions(implicitAdd),
 		kgo.TransactionalID(cfg.ID),
 		kgo.TransactionTimeout(cfg.Timeout),
 		kgo.ConcurrentTransactionsBackoff(busyPause),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.ManualFlushing(),
-		kgo.MaxBufferedRecords(math.MaxInt32), // tasks bound what they hand over
-		// franz-go checks the function by asking about a topic with no name.
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return int32(min(cmp.Or(cfg.MaxBatch(topic), largestBatch), largestBatch)) }),
-		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int { return PartitionOf })),
 	)
 	if err != nil {
 		return nil, err
 	}
+	p := &producer{client: client, id: cfg.ID, timeout: cfg.Timeout, implicitAdd: implicitAdd, queues: map[place]*queue{}}
+	for i := range p.lanes {
+		p.lanes[i].compressor, _ = client.OptValue(kgo.WithCompressor).(kgo.Compressor)
+	}
 	// The id is loaded lazily, and loading it is what aborts the predecessor's transaction.
-	p := &producer{client: client, id: cfg.ID, implicitAdd: implicitAdd}
 	if p.producerID, p.epoch, err = client.ProducerID(ctx); err != nil {
 		client.Close()
 		return nil, err
 	}
 	return p, nil
+}
+
+// requestVersions is how a broker is told the transaction version.
+func requestVersions(implicitAdd bool) kgo.Opt {
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5) // 6 needs topic ids
+	if !implicitAdd {
+		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
+		versions.SetMaxKeyVersion(kmsg.AddPartitionsToTxn.Int16(), 3)
+		versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 11)
+		versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
+	}
+	return kgo.MaxVersions(versions)
 }
 
 func (c *Client) hasTransactionsV2(ctx context.Context) (bool, error) {
@@ -122,43 +124,42 @@ func (p *producer) Close() {
 	p.closed.Do(p.client.Close)
 }
 
-func (p *producer) Send(ctx context.Context, batches []*Batch) (err error) {
-	// Some of franz-go's calls take no context, and closing the client is what ends them.
-	defer context.AfterFunc(ctx, p.Close)()
-	if err := p.client.BeginTransaction(); err != nil {
-		return err
-	}
-	if p.producerID, p.epoch, err = p.client.ProducerID(ctx); err != nil {
-		return err
-	}
-	// Neither Flush nor EndTransaction reports a record that failed.
-	var refused atomic.Pointer[error]
-	acknowledged := func(r *kgo.Record, err error) {
-		if err != nil && refused.Load() == nil {
-			refused.Store(new(failed("write to topic", r.Topic, err)))
+// whileBusy repeats a request to a coordinator until that has time for it.
+func whileBusy(ctx context.Context, request func() error) error {
+	for {
+		err := request()
+		busy := errors.Is(err, kerr.ConcurrentTransactions) || errors.Is(err, kerr.CoordinatorLoadInProgress)
+		if !busy || wait.Sleep(ctx, busyPause) != nil {
+			return err
 		}
 	}
-	now := time.Now()
-	for _, batch := range batches {
-		for i := range batch.Records {
-			r := &batch.Records[i]
-			if r.Timestamp.IsZero() {
-				r.Timestamp = now
+}
+
+func (p *producer) addPartitions(ctx context.Context, queues []*queue) error {
+	req := kmsg.NewPtrAddPartitionsToTxnRequest()
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.id, p.producerID, p.epoch
+	for _, q := range queues {
+		i := slices.IndexFunc(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return t.Topic == q.topic.Name })
+		if i < 0 {
+			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: q.topic.Name})
+		}
+		req.Topics[i].Partitions = append(req.Topics[i].Partitions, q.partition)
+	}
+	return whileBusy(ctx, func() error {
+		resp, err := req.RequestWith(ctx, p.client)
+		if err != nil {
+			return failed("begin a transaction of", p.id, err)
+		}
+		for _, t := range resp.Topics {
+			for _, partition := range t.Partitions {
+				// The other partitions of a refused request say only that they were not attempted.
+				if refusal := kerr.ErrorForCode(partition.ErrorCode); refusal != nil && (err == nil || errors.Is(err, kerr.OperationNotAttempted)) {
+					err = failed("write to topic", t.Topic, refusal)
+				}
 			}
-			p.client.Produce(context.Background(), r, acknowledged)
 		}
-	}
-	if err := p.client.Flush(ctx); err != nil {
-		return fmt.Errorf("no acknowledgement from Kafka: %w", err)
-	}
-	if err := refused.Load(); err != nil {
-		return *err
-	}
-	id, epoch, err := p.client.ProducerID(ctx)
-	if err == nil && (id != p.producerID || epoch != p.epoch) {
-		err = errors.New("the producer's epoch changed during the transaction")
-	}
-	return err
+		return err
+	})
 }
 
 func (p *producer) SendOffsets(ctx context.Context, member Member, note string, offsets []Offset) error {
@@ -177,29 +178,26 @@ func (p *producer) SendOffsets(ctx context.Context, member Member, note string, 
 			Partition: offset.Partition, Offset: offset.Next, LeaderEpoch: -1, Metadata: &note,
 		})
 	}
-	for {
-		err := p.sendOffsets(ctx, req)
-		switch {
-		case errors.Is(err, kerr.IllegalGeneration), errors.Is(err, kerr.RebalanceInProgress):
-			return ErrStaleMember
-		case errors.Is(err, kerr.ConcurrentTransactions), errors.Is(err, kerr.CoordinatorLoadInProgress):
-			if wait.Sleep(ctx, busyPause) == nil {
-				continue
-			}
-		}
-		return failed("commit the offsets of group", member.Group, err)
+	err := whileBusy(ctx, func() error { return p.sendOffsets(ctx, req) })
+	if errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
+		return ErrStaleMember
 	}
+	return failed("commit the offsets of group", member.Group, err)
+}
+
+func (p *producer) addGroup(ctx context.Context, group string) error {
+	req := kmsg.NewPtrAddOffsetsToTxnRequest()
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Group = p.id, p.producerID, p.epoch, group
+	resp, err := req.RequestWith(ctx, p.client)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
 }
 
 func (p *producer) sendOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitRequest) error {
 	if !p.implicitAdd {
-		add := kmsg.NewPtrAddOffsetsToTxnRequest()
-		add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = p.id, p.producerID, p.epoch, req.Group
-		resp, err := add.RequestWith(ctx, p.client)
-		if err != nil {
-			return err
-		}
-		if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+		if err := p.addGroup(ctx, req.Group); err != nil {
 			return err
 		}
 	}
@@ -218,6 +216,24 @@ func (p *producer) sendOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitReq
 }
 
 func (p *producer) Commit(ctx context.Context) error {
-	defer context.AfterFunc(ctx, p.Close)()
-	return p.client.EndTransaction(ctx, kgo.TryCommit)
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	return whileBusy(ctx, func() error { return p.end(ctx, true) })
+}
+
+func (p *producer) end(ctx context.Context, commit bool) error {
+	req := kmsg.NewPtrEndTxnRequest()
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.id, p.producerID, p.epoch, commit
+	resp, err := req.RequestWith(ctx, p.client)
+	if err != nil {
+		return err
+	}
+	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil || resp.Version < 5 || resp.ProducerID < 0 {
+		return err
+	}
+	p.producerID, p.epoch = resp.ProducerID, resp.ProducerEpoch
+	for _, q := range p.queues {
+		q.sequence = 0
+	}
+	return nil
 }

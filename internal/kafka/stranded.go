@@ -12,8 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // When its only broker stops or is fenced, Kafka 4.3 can end a transaction and write none of its
@@ -127,45 +125,26 @@ func (c *Client) isStranded(ctx context.Context, topic Topic, successor *produce
 
 // endStranded ends an empty transaction in the explicit way of transaction version 1.
 func (c *Client) endStranded(ctx context.Context, cfg ProducerConfig, id int64, epoch int16, commit bool) error {
-	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(kmsg.AddPartitionsToTxn.Int16(), 3)
-	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
-	client, err := c.connect(kgo.MaxVersions(versions))
+	client, err := c.connect(requestVersions(false))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-
-	add := kmsg.NewPtrAddPartitionsToTxnRequest()
-	add.TransactionalID, add.ProducerID, add.ProducerEpoch = cfg.ID, id, epoch
+	p := &producer{client: client, id: cfg.ID, producerID: id, epoch: epoch}
+	var everywhere []*queue
 	for _, topic := range cfg.Topics {
-		add.Topics = append(add.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: topic.Name, Partitions: topic.partitionNumbers()})
+		for partition := range topic.Partitions {
+			everywhere = append(everywhere, &queue{topic: &topic, partition: partition})
+		}
 	}
-	added, err := add.RequestWith(ctx, client)
+	err = p.addPartitions(ctx, everywhere)
+	if err == nil && cfg.Group != "" {
+		err = p.addGroup(ctx, cfg.Group)
+	}
 	if err != nil {
 		return err
 	}
-	for _, topic := range added.Topics {
-		for _, partition := range topic.Partitions {
-			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
-				return fmt.Errorf("%s: %w", topic.Topic, err)
-			}
-		}
-	}
-	if cfg.Group != "" {
-		added, err := (&kmsg.AddOffsetsToTxnRequest{TransactionalID: cfg.ID, ProducerID: id, ProducerEpoch: epoch, Group: cfg.Group}).RequestWith(ctx, client)
-		if err == nil {
-			err = kerr.ErrorForCode(added.ErrorCode)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	ended, err := (&kmsg.EndTxnRequest{TransactionalID: cfg.ID, ProducerID: id, ProducerEpoch: epoch, Commit: commit}).RequestWith(ctx, client)
-	if err != nil {
-		return err
-	}
-	return kerr.ErrorForCode(ended.ErrorCode)
+	return p.end(ctx, commit)
 }
 
 func (t Topic) partitionNumbers() []int32 {

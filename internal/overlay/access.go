@@ -10,6 +10,8 @@ import (
 	"github.com/semel/semel/state"
 )
 
+const lookupsAtOnce = 64
+
 // Access is a task's view of a partition. It implements engine.State.
 type Access struct {
 	ctx       context.Context
@@ -17,6 +19,10 @@ type Access struct {
 	waiting   func() (done func())
 	err       error
 
+	// announced holds the hashes of the keys that have yet to be looked up in memory.
+	announced     []uint64
+	announcedKeys []byte
+	announcedEnds []int
 	// wanted holds the keys for the next read. Each stands in the table as absent until then.
 	wanted [][]byte
 	// answers are held back until the store's checkpoint has been checked.
@@ -35,12 +41,32 @@ func (p *Partition) Access(ctx context.Context, waiting func() (done func())) *A
 // Err is the error that has ended the view, if any. What was written since the last seal is then void.
 func (a *Access) Err() error { return a.err }
 
-// Want implements engine.State.
-func (a *Access) Want(key []byte) { a.find(key) }
+// Want implements engine.State. Keys are looked up a few dozen at a time, so that the waits for
+// memory overlap.
+func (a *Access) Want(key []byte) {
+	a.announcedKeys = append(a.announcedKeys, key...)
+	a.announcedEnds, a.announced = append(a.announcedEnds, len(a.announcedKeys)), append(a.announced, hashOf(key))
+	if len(a.announced) == lookupsAtOnce {
+		a.findAnnounced()
+	}
+}
+
+func (a *Access) findAnnounced() {
+	p, from := a.partition, 0
+	p.table.warmRecords(a.announced)
+	if p.filter.complete.Load() {
+		p.filter.warm(a.announced)
+	}
+	for i, hash := range a.announced {
+		a.find(a.announcedKeys[from:a.announcedEnds[i]], hash)
+		from = a.announcedEnds[i]
+	}
+	a.announced, a.announcedKeys, a.announcedEnds = a.announced[:0], a.announcedKeys[:0], a.announcedEnds[:0]
+}
 
 // find returns the key's record, which is nil if the key is certainly new.
-func (a *Access) find(key []byte) record {
-	p, hash := a.partition, hashOf(key)
+func (a *Access) find(key []byte, hash uint64) record {
+	p := a.partition
 	r, _, _ := p.table.find(key, hash)
 	if r != nil || p.filter.certainlyNew(hash) || !a.fits(key, nil) {
 		return r
@@ -59,7 +85,7 @@ func (a *Access) fits(key, value []byte) bool {
 
 // Load implements engine.State.
 func (a *Access) Load() error {
-	if a.err != nil || len(a.wanted) == 0 {
+	if a.findAnnounced(); a.err != nil || len(a.wanted) == 0 {
 		return a.err
 	}
 	p := a.partition
@@ -90,9 +116,10 @@ func (a *Access) Load() error {
 
 // Get implements engine.State.
 func (a *Access) Get(key []byte) (state.Entry, bool, error) {
-	r := a.find(key)
+	hash := hashOf(key)
+	r := a.find(key, hash)
 	if len(a.wanted) > 0 && a.Load() == nil {
-		r = a.find(key)
+		r = a.find(key, hash)
 	}
 	if a.err != nil || r == nil || state.Flags(r[flagsAt])&state.Removed != 0 {
 		return state.Entry{}, false, a.err

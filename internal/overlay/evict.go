@@ -54,14 +54,17 @@ func (p *Partition) dropOldest(horizon int64) {
 	p.filter.mu.Lock()
 	defer p.filter.mu.Unlock()
 	p.filter.fit(p.stores.filterBudget(), horizon)
-	p.table.dropOldest(func(r record, hash uint64) {
-		e := r.entry()
-		if !r.cached() && e.Live(horizon) {
-			p.filter.add(hash, e.Expiry)
-		}
-		if !r.cached() && e.Key[0] == state.TimerPrefix {
-			p.timers.Delete(string(e.Key))
-			p.timerBytes -= int64(len(e.Key) + timerOverhead)
+	p.table.dropOldest(func(records []record, hashes []uint64) {
+		p.filter.warm(hashes)
+		for i, r := range records {
+			e := r.entry()
+			if !r.cached() && e.Live(horizon) {
+				p.filter.add(hashes[i], e.Expiry)
+			}
+			if !r.cached() && e.Key[0] == state.TimerPrefix {
+				p.timers.Delete(string(e.Key))
+				p.timerBytes -= int64(len(e.Key) + timerOverhead)
+			}
 		}
 	})
 }

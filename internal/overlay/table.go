@@ -94,6 +94,17 @@ func (t *table) find(key []byte, hash uint64) (r record, pos position, slot int)
 	}
 }
 
+// warmRecords reads the memory that finding these keys will need. Go has no prefetch instruction, but
+// the CPU overlaps reads that do not depend on each other.
+func (t *table) warmRecords(hashes []uint64) {
+	t.index.warm(hashes)
+	for _, hash := range hashes {
+		if held := t.index.slots[t.index.home(tagOf(hash))]; held.tag == tagOf(hash) {
+			t.index.warmth += uint32(t.at(t.start + position(held.low-uint32(t.start)))[headerSize])
+		}
+	}
+}
+
 // put makes e the key's newest entry, and returns the table's copy of the key.
 func (t *table) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
 	old, oldPos, slot := t.find(e.Key, hash)
@@ -161,17 +172,24 @@ func (t *table) each(from, to position, visit func(e state.Entry, writes byte)) 
 // oldestEnd is the position after the last record of the oldest chunk.
 func (t *table) oldestEnd() position { return t.start + min(position(len(t.chunks[0])), t.stride()) }
 
-// dropOldest removes the oldest chunk, and reports each key that leaves the table with it.
-func (t *table) dropOldest(leaves func(r record, hash uint64)) {
+// dropOldest removes the oldest chunk, and reports the keys that leave the table with it, some at a time.
+func (t *table) dropOldest(leave func(records []record, hashes []uint64)) {
 	chunk := t.chunks[0]
+	records, hashes, lows := make([]record, 0, lookupsAtOnce), make([]uint64, 0, lookupsAtOnce), make([]uint32, 0, lookupsAtOnce)
 	for at := 0; at < len(chunk); {
 		r := record(chunk[at:])
 		if r.newer() == 0 {
-			hash := hashOf(r.key())
-			t.index.remove(tagOf(hash), uint32(t.start)+uint32(at))
-			leaves(r, hash)
+			records, hashes, lows = append(records, r), append(hashes, hashOf(r.key())), append(lows, uint32(t.start)+uint32(at))
 		}
-		at += r.size()
+		if at += r.size(); len(records) < lookupsAtOnce && at < len(chunk) {
+			continue
+		}
+		t.index.warm(hashes)
+		for i, hash := range hashes {
+			t.index.remove(tagOf(hash), lows[i])
+		}
+		leave(records, hashes)
+		records, hashes, lows = records[:0], hashes[:0], lows[:0]
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -1,14 +1,12 @@
 package simulation
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/kafka"
 )
 
@@ -92,14 +90,8 @@ func (p *producer) Send(ctx context.Context, batches []*kafka.Batch) error {
 func (p *producer) write(batch *kafka.Batch) {
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		logs := p.broker.topics[r.Topic].logs
-		r.Partition = int32(kafka.PartitionOf(r, len(logs)))
-		record := engine.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
-		for _, h := range r.Headers {
-			record.Headers = append(record.Headers, engine.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
-		}
-		l := logs[r.Partition]
-		if r.Offset = l.add(stored{Record: record, in: p.open}); !slices.Contains(p.open.logs, l) {
+		l := p.broker.topics[r.Topic.Name].logs[r.Partition]
+		if r.Offset = l.add(stored{Record: r.Content(), in: p.open}); !slices.Contains(p.open.logs, l) {
 			p.open.logs = append(p.open.logs, l)
 		}
 	}

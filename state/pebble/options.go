@@ -33,11 +33,13 @@ func newOptions(lock *pebble.Lock, logger *zap.Logger) *pebble.Options {
 	options.TargetFileSizes[0] = 8 << 20
 	options.Experimental.ReadSamplingMultiplier = -1 // reads start no compactions
 	options.Levels[0] = pebble.LevelOptions{
-		BlockSize:      8 << 10,
+		BlockSize:      4 << 10,
 		IndexBlockSize: 64 << 10,
 		FilterPolicy:   bloom.FilterPolicy(10),
-		Compression:    func() *sstable.CompressionProfile { return sstable.SnappyCompression },
+		// These tables are soon merged, and meanwhile get most of the reads.
+		Compression: func() *sstable.CompressionProfile { return sstable.NoCompression },
 	}
+	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
 	options.EnsureDefaults()
 	return options
 }

@@ -1,0 +1,80 @@
+package kafka
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The layout of Kafka's record batch, magic 2.
+const (
+	lengthAt, lengthEnd     = 8, 12
+	checksumAt, checksumEnd = 17, 21
+	batchHeaderSize         = 61
+	transactionalFlag       = 1 << 4
+	// recordOverhead is the most that a record's length, attributes, timestamp and offset take.
+	recordOverhead = 21
+
+	// usualBatch is large enough to compress well, and small enough to stay in the CPU's cache.
+	usualBatch = 512 << 10
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// encoder makes Kafka's record batches. franz-go's producer would do that too, at about twice the CPU
+// and memory for each record, and on one core.
+type encoder struct {
+	// compressor is nil for none.
+	compressor kgo.Compressor
+	plain      []byte
+	compressed bytes.Buffer
+}
+
+// stamp is what a record batch says of its writer.
+type stamp struct {
+	producerID int64
+	epoch      int16
+	sequence   int32
+	now        int64
+}
+
+// appendBatch encodes the first of the records, and as many more as fit. It takes the same ones each
+// time, which is how a broker knows a batch that is sent again.
+func (e *encoder) appendBatch(dst []byte, records []*Record, s stamp) (batch []byte, taken int) {
+	timeOf := func(r *Record) int64 {
+		if r.Timestamp < 0 {
+			return s.now
+		}
+		return r.Timestamp
+	}
+	header := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: 2, Attributes: transactionalFlag, FirstTimestamp: timeOf(records[0]),
+		ProducerID: s.producerID, ProducerEpoch: s.epoch, FirstSequence: s.sequence,
+	}
+	room, plain := min(records[0].Topic.MaxBatch, usualBatch)-batchHeaderSize-recordOverhead, e.plain[:0]
+	for _, r := range records {
+		if taken > 0 && len(plain)+len(r.body) > room {
+			break
+		}
+		var start [recordOverhead]byte
+		deltas := binary.AppendVarint(binary.AppendVarint(start[:1], timeOf(r)-header.FirstTimestamp), int64(taken))
+		plain = append(append(binary.AppendVarint(plain, int64(len(deltas)+len(r.body))), deltas...), r.body...)
+		header.MaxTimestamp = max(header.MaxTimestamp, timeOf(r))
+		taken++
+	}
+	e.plain, header.Records, header.NumRecords, header.LastOffsetDelta = plain, plain, int32(taken), int32(taken-1)
+	if e.compressor != nil {
+		e.compressed.Reset()
+		if smaller, codec := e.compressor.Compress(&e.compressed, plain); codec > kgo.CodecNone && len(smaller) < len(plain) {
+			header.Records, header.Attributes = smaller, header.Attributes|int16(codec)
+		}
+	}
+	batch = header.AppendTo(dst)
+	own := batch[len(dst):]
+	binary.BigEndian.PutUint32(own[lengthAt:], uint32(len(own)-lengthEnd))
+	binary.BigEndian.PutUint32(own[checksumAt:], crc32.Checksum(own[checksumEnd:], castagnoli))
+	return batch, taken
+}
