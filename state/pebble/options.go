@@ -25,7 +25,7 @@ func newOptions(lock *pebble.Lock, logger *zap.Logger) *pebble.Options {
 		MemTableStopWritesThreshold: 4,
 		// Each large batch adds a level-0 table to its partition. Reads are rare and filtered, so
 		// merging many tables at once saves more than it costs them.
-		L0CompactionThreshold: 32,
+		L0CompactionThreshold: 64,
 		L0StopWritesThreshold: 1000,
 		LBaseMaxBytes:         256 << 20,
 		MaxOpenFiles:          512,

@@ -25,11 +25,14 @@ const (
 	stagingDir      = "staging"
 
 	concurrentWrites = 4
+	readAhead        = 32
 )
 
 type scratch struct {
 	sorter     keysort.Sorter
 	key, value []byte
+	// warmth keeps the compiler from dropping the reads of warm.
+	warmth byte
 }
 
 // change is what one Apply writes.
@@ -106,11 +109,12 @@ func (s *Store) ingest(ctx context.Context, c change) error {
 
 func (c change) writeInOrder(set func(key, value []byte) error, remove func(key []byte) error) error {
 	err := set(checkpointKey(c.partition), c.checkpoint)
-	for _, item := range c.sorter.Sort(len(c.entries), func(i int) []byte { return c.entries[i].Key }) {
-		if err != nil {
-			break
+	sorted := c.sorter.Sort(len(c.entries), func(i int) []byte { return c.entries[i].Key })
+	for n := 0; n < len(sorted) && err == nil; n++ {
+		if n%readAhead == 0 {
+			c.warm(sorted[n:min(n+readAhead, len(sorted))])
 		}
-		e := &c.entries[item.Index]
+		e := &c.entries[sorted[n].Index]
 		c.key = appendEntryKey(c.key[:0], c.partition, e.Key)
 		if e.Flags&state.Removed != 0 {
 			err = remove(c.key)
@@ -120,4 +124,13 @@ func (c change) writeInOrder(set func(key, value []byte) error, remove func(key 
 		err = set(c.key, c.value)
 	}
 	return err
+}
+
+// warm reads entries that lie all over memory in a tight loop, where the CPU overlaps the waits.
+func (c change) warm(items []keysort.Item) {
+	for _, item := range items {
+		if key := c.entries[item.Index].Key; len(key) > 0 {
+			c.warmth += key[0] + key[len(key)-1]
+		}
+	}
 }
