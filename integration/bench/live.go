@@ -118,14 +118,25 @@ func measureDelay(b *bench, s *scope, start subject) figures {
 	return figures{{medianDelay, milliseconds(50)}, {highDelay, milliseconds(99)}, {peakMemory, l.peakMemory(s)}}
 }
 
-// measureRestart kills semel under light traffic. The pause is the longest wait of any record.
+// measureRestart kills semel three times under light traffic. A pause is the longest wait of any
+// record from one kill to the next.
 func measureRestart(b *bench, s *scope, keys int) figures {
-	l := startLive(b, s, semel{layout: "columns"}.start, keys*4/3, 1000, b.live/2)
+	const kills = 3
+	between := b.live / 2
+	l := startLive(b, s, semel{layout: "columns"}.start, keys*4/3, 1000, kills*between)
 	delays := l.stream(func() {
-		time.Sleep(b.live / 10)
-		l.restart(s)
+		first := time.Now().Add(between / 5)
+		for n := range time.Duration(kills) {
+			time.Sleep(time.Until(first.Add(n * between)))
+			l.restart(s)
+		}
 	})
-	return figures{{pause, slices.Max(delays).Seconds()}, {peakMemory, l.peakMemory(s)}}
+	var pauses []float64
+	for n := range kills {
+		pauses = append(pauses, slices.Max(delays[n*len(delays)/kills:(n+1)*len(delays)/kills]).Seconds())
+	}
+	slices.Sort(pauses)
+	return figures{{pause, pauses[1]}, {shortestPause, pauses[0]}, {longestPause, pauses[2]}, {peakMemory, l.peakMemory(s)}}
 }
 
 // measureFrozenHBase restarts semel first, since a warm cache would spare it from asking HBase.

@@ -169,6 +169,11 @@ func (p *Partition) completeFilter(ctx context.Context) error {
 		from = marker.Epochs[0].Offset
 	}
 	for pace := (wait.Backoff{}); ; {
+		select {
+		case p.stores.filterTurn <- struct{}{}:
+		case <-ctx.Done():
+			return nil
+		}
 		err := p.log.Read(ctx, from, p.restoredFrom, func(offset int64, c *txn.Change) error {
 			p.filter.mu.Lock()
 			defer p.filter.mu.Unlock()
@@ -181,6 +186,7 @@ func (p *Partition) completeFilter(ctx context.Context) error {
 			from = offset + 1
 			return nil
 		})
+		<-p.stores.filterTurn
 		switch {
 		case err == nil:
 			p.filter.complete.Store(true)

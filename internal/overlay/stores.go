@@ -52,6 +52,9 @@ type Stores struct {
 	// share is a partition's memory.
 	share   atomic.Int64
 	serving atomic.Pointer[store]
+	// filterTurn lets one partition at a time complete its filter, so that live records do not wait
+	// behind that work however much of it there is.
+	filterTurn chan struct{}
 
 	mu         sync.Mutex
 	partitions []*Partition
@@ -67,7 +70,7 @@ type store struct {
 
 // New returns stores that are not yet open.
 func New(cfg Config) *Stores {
-	s := &Stores{cfg: cfg, preferred: txn.AutoFailover}
+	s := &Stores{cfg: cfg, preferred: txn.AutoFailover, filterTurn: make(chan struct{}, 1)}
 	s.Divide(1)
 	for _, backend := range cfg.Stores {
 		open := func(ctx context.Context) error {
