@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/tsuna/gohbase/hrpc"
@@ -52,7 +53,8 @@ var faults = []fault{
 
 	{"kafka restarted", needsKafka, 1, func(w *world, _ blow) { w.check(w.kafka.Restart()) }},
 	{"kafka away past the transaction timeout", needsKafka, 3, func(w *world, b blow) { freeze(w.kafka.Server, shortTimeout+time.Second+b.lasts) }},
-	{"kafka loses replies to commits", needsKafka, 5, (*world).loseCommitReplies},
+	{"kafka loses replies to commits", needsKafka, 5, func(w *world, b blow) { w.loseReplies(&w.kafka.LoseReplies, b) }},
+	{"kafka loses replies to writes", needsKafka, 3, func(w *world, b blow) { w.loseReplies(&w.kafka.LoseWriteReplies, b) }},
 	{"kafka loses the group's offsets", needsPipeline | needsKafka, 2, (*world).deleteGroup},
 
 	{"hbase frozen", needsHBase, 5, func(w *world, b blow) { freeze(w.hbase.Server, 2*b.lasts) }},
@@ -163,10 +165,10 @@ func (w *world) joinAndLeave(b blow) {
 	w.leave(guest)
 }
 
-func (w *world) loseCommitReplies(b blow) {
+func (w *world) loseReplies(losing *atomic.Bool, b blow) {
 	before := w.kafka.Lost.Load()
-	w.kafka.LoseReplies.Store(true)
-	defer w.kafka.LoseReplies.Store(false)
+	losing.Store(true)
+	defer losing.Store(false)
 	time.Sleep(b.lasts)
 	harness.Eventually(w.t, func() error {
 		if w.kafka.Lost.Load() == before {

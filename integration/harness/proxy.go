@@ -93,13 +93,16 @@ func Float(t T, target string) *FloatingAddress {
 // PointAt sends new connections to another server.
 func (f *FloatingAddress) PointAt(target string) { f.target.Store(&target) }
 
-// ProxiedKafka is a private broker whose replies to commits can be lost.
+// ProxiedKafka is a private broker whose replies to commits and writes can be lost.
 type ProxiedKafka struct {
 	*stack.Kafka
 	// Proxy is the address for clients that may lose replies. Those that use Addr never do.
 	Proxy string
 	// LoseReplies, while set, cuts each connection once the broker has answered an EndTxn on it.
 	LoseReplies atomic.Bool
+	// LoseWriteReplies, while set, does the same to every third Produce.
+	LoseWriteReplies atomic.Bool
+	writes           atomic.Int64
 	// Lost counts those answers.
 	Lost atomic.Int64
 }
@@ -114,12 +117,13 @@ func PrivateProxiedKafka(t T) *ProxiedKafka {
 }
 
 func (k *ProxiedKafka) relay(client, server net.Conn) {
-	const endTxn = 26
+	const produce, endTxn = 0, 26
 	// A request has its kind, version and number first, and a reply its request's number.
 	var doomed sync.Map
 	both(func() {
 		eachFrame(client, func(request []byte) error {
-			if binary.BigEndian.Uint16(request[4:]) == endTxn && k.LoseReplies.Load() {
+			kind := binary.BigEndian.Uint16(request[4:])
+			if kind == endTxn && k.LoseReplies.Load() || kind == produce && k.LoseWriteReplies.Load() && k.writes.Add(1)%3 == 0 {
 				doomed.Store(string(request[8:12]), true)
 			}
 			return send(server, request)

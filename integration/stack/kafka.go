@@ -23,6 +23,8 @@ type KafkaOptions struct {
 	Listeners []Listener
 	// FullSpeed runs the JVM as in production, for benchmarks. It starts more slowly.
 	FullSpeed bool
+	// Beside, if set, is a broker whose cluster this one joins as the second.
+	Beside *Kafka
 }
 
 // Listener is a further listener of a broker.
@@ -35,11 +37,12 @@ type Listener struct {
 	Advertised string
 }
 
-// Kafka is one broker that is its own controller.
+// Kafka is one broker. The first of a cluster is also its controller.
 type Kafka struct {
 	*Server
 	// Listeners has the address that each further listener is bound to, by name.
 	Listeners map[string]string
+	voters    string
 }
 
 // StartKafka starts a broker with no topics.
@@ -77,7 +80,10 @@ func (k *Kafka) configure(options KafkaOptions) error {
 	if err != nil {
 		return err
 	}
-	bound := "CONTROLLER://" + controller + ",PLAINTEXT://" + k.Addr
+	node, roles, bound := "1", "broker,controller", "CONTROLLER://"+controller+",PLAINTEXT://"+k.Addr
+	if k.voters = "1@" + controller; options.Beside != nil {
+		node, roles, bound, k.voters = "2", "broker", "PLAINTEXT://"+k.Addr, options.Beside.voters
+	}
 	advertised := "PLAINTEXT://" + k.Addr
 	protocols := "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT"
 	for _, listener := range options.Listeners {
@@ -91,10 +97,10 @@ func (k *Kafka) configure(options KafkaOptions) error {
 		protocols += "," + listener.Name + ":" + listener.Protocol
 	}
 	settings := map[string]string{
-		"node.id":                        "1",
-		"process.roles":                  "broker,controller",
+		"node.id":                        node,
+		"process.roles":                  roles,
 		"controller.listener.names":      "CONTROLLER",
-		"controller.quorum.voters":       "1@" + controller,
+		"controller.quorum.voters":       k.voters,
 		"listeners":                      bound,
 		"advertised.listeners":           advertised,
 		"listener.security.protocol.map": protocols,

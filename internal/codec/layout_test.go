@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -185,14 +187,39 @@ func FuzzRecord(f *testing.F) {
 	for _, value := range append(malformedRecords, `{"k":"\u4eac","a":{"b":1e3,"dup":[]}}`, `{"a":{"b":1},"a":2,"k":-0}`) {
 		f.Add([]byte(value))
 	}
+	f.Fuzz(agreesWithStandard())
+}
+
+// TestDamagedRecords changes a few bytes of valid records, at every alignment.
+func TestDamagedRecords(t *testing.T) {
+	const alphabet = "{}[]\",:\\ \t\n\x00\x1f\x7f\x80\xe4-+.0129eEuUabkfnrtg/"
+	valid := []string{
+		`{"k":"a long text, with \"escapes\" \\ \u4Eac and 京 in it","a":{"b":[1,-0.5e+10,true,false,null,{}],"c":[]}}`,
+		` { "\u006b" : "x" , "a" : { "b" : 10E-2 } , "a" : { "dup" : [ [ ] , "" ] } } `,
+	}
+	check, random := agreesWithStandard(), rand.New(rand.NewPCG(1, 1))
+	for range 50_000 {
+		value := []byte(valid[random.IntN(len(valid))])
+		for range random.IntN(3) {
+			at, added := random.IntN(len(value)), random.IntN(len(alphabet))
+			value = slices.Replace(value, at, at+random.IntN(2), []byte(alphabet[added:added+random.IntN(2)])...)
+		}
+		if random.IntN(10) == 0 {
+			value = value[:random.IntN(len(value))]
+		}
+		check(t, value)
+	}
+}
+
+func agreesWithStandard() func(*testing.T, []byte) {
 	var l Layout
 	key, nested, marker := l.Field(Path{"k"}), l.Field(Path{"a", "b"}), NewMarker(&l, Path{"a", "dup"})
-	f.Fuzz(func(t *testing.T, value []byte) {
+	return func(t *testing.T, value []byte) {
 		var r Record
 		err := l.Scan(&r, value)
 		want, _ := decodeStandard(value)
 		if valid := json.Valid(value) && utf8.Valid(value) && want != nil; valid != (err == nil) && reason(err) != flow.TooLarge {
-			t.Fatalf("valid is %v, and Scan gave %v", valid, err)
+			t.Fatalf("%q: valid is %v, and Scan gave %v", value, valid, err)
 		}
 		if err != nil {
 			return
@@ -214,5 +241,5 @@ func FuzzRecord(f *testing.F) {
 		if got, err := decodeStandard(marked); err != nil || !json.Valid(marked) || !reflect.DeepEqual(got, want) {
 			t.Fatalf("marked as %s", marked)
 		}
-	})
+	}
 }
