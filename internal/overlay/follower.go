@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// flushEvery is how long changes gather, and so about how long a restore's tail is.
-	flushEvery = time.Second
+	// flushEvery is how long changes gather, and so about how long a restore's tail is. Under heavy
+	// traffic they gather until they fill a batch, since stores take a few large ones more cheaply.
+	flushEvery, heavyFlushEvery = time.Second, 4 * time.Second
 	// verifyEvery is how soon an idle follower notices that its store is away or has lost data.
 	verifyEvery = 5 * time.Second
 
@@ -80,7 +81,11 @@ func (f *follower) step(ctx context.Context) error {
 	p.mu.Lock()
 	checkpoint, trusted, caughtUp, pos, last := f.checkpoint, f.trusted, f.caughtUp(), f.pos, p.lastCommit()
 	p.mu.Unlock()
-	switch pause := flushEvery - time.Since(f.flushedAt); {
+	pause := flushEvery - time.Since(f.flushedAt)
+	if int64(last.pos-pos) > p.stores.batchBudget()/8 {
+		pause = heavyFlushEvery - time.Since(f.flushedAt)
+	}
+	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case !trusted || time.Since(f.verifiedAt) >= verifyEvery:

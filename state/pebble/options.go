@@ -25,10 +25,11 @@ func newOptions(lock *pebble.Lock, logger *zap.Logger) *pebble.Options {
 		MemTableStopWritesThreshold: 4,
 		// Each large batch adds a level-0 table to its partition. Reads are rare and filtered, so
 		// merging many tables at once saves more than it costs them.
-		L0CompactionThreshold: 64,
+		L0CompactionThreshold: 32,
 		L0StopWritesThreshold: 1000,
-		LBaseMaxBytes:         256 << 20,
-		MaxOpenFiles:          512,
+		// Until the store is ten times what one merge takes in, a further level only adds rewrites.
+		LBaseMaxBytes: 2 << 30,
+		MaxOpenFiles:  512,
 	}
 	options.TargetFileSizes[0] = 8 << 20
 	options.Experimental.ReadSamplingMultiplier = -1 // reads start no compactions
