@@ -125,9 +125,10 @@ func measureRestart(b *bench, s *scope, keys int) figures {
 	between := b.live / 2
 	l := startLive(b, s, semel{layout: "columns"}.start, keys*4/3, 1000, kills*between)
 	delays := l.stream(func() {
-		first := time.Now().Add(between / 5)
-		for n := range time.Duration(kills) {
-			time.Sleep(time.Until(first.Add(n * between)))
+		next := time.Now().Add(between / 5)
+		for range kills {
+			time.Sleep(time.Until(next))
+			next = next.Add(between)
 			l.restart(s)
 		}
 	})
