@@ -142,7 +142,7 @@ func (c Command) Start(t T) *Process {
 	return p
 }
 
-// keepLog ends the process, and saves its log where the test's clean-up leaves it.
+// keepLog ends the process, and keeps its log.
 func (p *Process) keepLog(t T) string {
 	p.Wake()
 	p.Signal(syscall.SIGQUIT)
@@ -150,9 +150,14 @@ func (p *Process) keepLog(t T) string {
 	case <-p.Done():
 	case <-time.After(5 * time.Second):
 	}
+	return keep(t, p.Stderr())
+}
+
+// keep saves a log where the test's clean-up leaves it.
+func keep(t T, log string) string {
 	file, err := os.CreateTemp("", "semel-failed-*.log")
 	Check(t, err)
-	_, err = file.WriteString(p.Stderr())
+	_, err = file.WriteString(log)
 	Check(t, errors.Join(err, file.Close()))
 	return file.Name()
 }

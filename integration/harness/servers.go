@@ -72,6 +72,11 @@ func PrivateKafka(t T, options stack.KafkaOptions) *stack.Kafka {
 	kafka, err := stack.StartKafka(options)
 	Check(t, err)
 	t.Cleanup(kafka.Close)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the broker's log and threads are in %s", keep(t, kafka.LogWithThreads()))
+		}
+	})
 	return kafka
 }
 

@@ -59,7 +59,7 @@ func StartKafka(options KafkaOptions) (*Kafka, error) {
 	if err := k.configure(options); err != nil {
 		return nil, err
 	}
-	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars}
+	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.coordinator.common=info", "-cp", jars}
 	format := []string{"kafka.tools.StorageTool", "format", "--config", "server.properties", "--cluster-id", "semel-integration-0000"}
 	if err := runTool(k.Dir, "java", slices.Concat(quickStart, common, format)...); err != nil {
 		return nil, err

@@ -126,6 +126,14 @@ func (s *Server) Log() string {
 	return string(log)
 }
 
+// LogWithThreads is Log, after a JVM has had a moment to add its threads' stacks.
+func (s *Server) LogWithThreads() string {
+	s.Wake()
+	s.process.Load().Signal(syscall.SIGQUIT)
+	time.Sleep(2 * time.Second)
+	return s.Log()
+}
+
 func (s *Server) path(name string) string { return filepath.Join(s.Dir, name) }
 
 func (s *Server) write(name, content string) error {
