@@ -2,6 +2,7 @@ package processor
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/kafka"
 	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/txn"
 )
 
 const (
@@ -50,7 +52,10 @@ func (f *feed) run() error {
 			return nil
 		}
 		if errors.Is(err, kafka.ErrOutOfRange) {
-			err = f.checkOffset(f.reading, f.topics.Stages[f.stage], f.next)
+			// Only a restore can tell lost records from those that the partition's next owner has read.
+			if err = f.checkOffset(f.reading, f.topics.Stages[f.stage], f.next); errors.Is(err, txn.ErrRefused) {
+				return fmt.Errorf("offset %d has gone from %s", f.next, f.topics.Stages[f.stage].Name)
+			}
 		}
 		if incurable(err) {
 			return err

@@ -1,7 +1,9 @@
 package processor
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,12 +39,29 @@ func (t *task) restore(ctx context.Context) (*session, error) {
 			continue
 		}
 		marker, err := t.resume(ctx, topics, *head.Marker)
+		if errors.Is(err, txn.ErrRefused) {
+			err = cmp.Or(checkCurrent(ctx, log, head), err)
+		}
 		if err != nil {
 			return nil, err
 		}
 		t.log.Info("restored", zap.Int64("offset", marker.Inputs[0].Offset), zap.Duration("took", time.Since(began)))
 		return t.newSession(topics, log, partition, marker, head.End)
 	}
+}
+
+// checkCurrent fails if another instance has committed since the head was read. That one may have
+// consumed and trimmed the input, so a refusal that rests on the head means nothing.
+func checkCurrent(ctx context.Context, log txn.Changelog, head txn.Head) error {
+	_, end, err := log.Bounds(ctx)
+	if err != nil {
+		return err
+	}
+	newer, err := txn.HasRecords(ctx, log.Cluster, log.Topic, log.Partition, head.End, end)
+	if newer {
+		return txn.ErrSuperseded
+	}
+	return err
 }
 
 // begin commits a partition's first marker, before any record is read. Otherwise a crash would make

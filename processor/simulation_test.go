@@ -71,6 +71,8 @@ type world struct {
 	instances [3]*instance
 	started   []*instance
 	story     []string
+	// intercept, if set, stands between the next instances and Kafka.
+	intercept func(kafka.Cluster) kafka.Cluster
 }
 
 type instance struct {
@@ -114,7 +116,11 @@ func (w *world) start(slot int) {
 	}
 	p, err := New(w.job.topology, cfg)
 	w.must(err)
-	p.dial = func(context.Context) (kafka.Cluster, error) { return i.connection, nil }
+	var cluster kafka.Cluster = i.connection
+	if w.intercept != nil {
+		cluster = w.intercept(cluster)
+	}
+	p.dial = func(context.Context) (kafka.Cluster, error) { return cluster, nil }
 	ctx, stop := context.WithCancel(context.Background())
 	i.stop, w.instances[slot], w.started = stop, i, append(w.started, i)
 	go func() {
@@ -181,6 +187,11 @@ func (w *world) play() error {
 			time.Sleep(w.script.Within([]time.Duration{30 * time.Millisecond, time.Second}[w.script.Below(2)]))
 		}
 	}
+	return w.judge()
+}
+
+// judge lets the job finish, ends every instance, and checks the outcome.
+func (w *world) judge() error {
 	w.job.sendLast(w.broker)
 	err := w.finish()
 	for _, i := range w.started {
