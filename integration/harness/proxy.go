@@ -111,7 +111,11 @@ type ProxiedKafka struct {
 func PrivateProxiedKafka(t T) *ProxiedKafka {
 	t.Helper()
 	k := &ProxiedKafka{Proxy: FreeAddr(t)}
-	k.Kafka = PrivateKafka(t, stack.KafkaOptions{Listeners: []stack.Listener{{Name: "PROXIED", Protocol: "PLAINTEXT", Advertised: k.Proxy}}})
+	k.Kafka = PrivateKafka(t, stack.KafkaOptions{
+		Listeners: []stack.Listener{{Name: "PROXIED", Protocol: "PLAINTEXT", Advertised: k.Proxy}},
+		// A lone broker that restarts on a long log of offsets can reload it for ever: see docs/failures.md.
+		Settings: map[string]string{"offsets.topic.num.partitions": "16", "offsets.topic.segment.bytes": "1048576"},
+	})
 	Check(t, listen(t, k.Proxy, func() string { return k.Listeners["PROXIED"] }, k.relay))
 	return k
 }
