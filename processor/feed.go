@@ -16,11 +16,12 @@ import (
 
 const (
 	// fetchBytes is shared by the tasks, and counts compressed data.
-	fetchBytes    = 2 << 20
-	leastFetch    = 32 << 10
-	mostFetch     = 512 << 10
-	fetchWait     = 500 * time.Millisecond
-	silenceBroken = 3 * time.Second
+	fetchBytes = 2 << 20
+	leastFetch = 32 << 10
+	mostFetch  = 512 << 10
+	// A fetch returns as soon as there is a record, so its wait only sets the cost of an idle partition.
+	shortWait, longWait = 500 * time.Millisecond, 2 * time.Second
+	silenceBroken       = 3 * time.Second
 )
 
 // feed reads one stage's partition, one fetch ahead of the task.
@@ -81,7 +82,7 @@ func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 	// A later stage reads faster, so that the repartition topic stays short.
 	fetched, err := fetcher.Fetch(f.reading, kafka.FetchRequest{
 		Topic: f.topics.Stages[f.stage], Partition: f.partition, Offset: f.next,
-		MaxBytes: int32(size + size*min(f.stage, 1)/2), Wait: fetchWait,
+		MaxBytes: int32(size + size*min(f.stage, 1)/2), Wait: f.fetchWait(),
 	})
 	if err != nil {
 		return d, err
@@ -93,6 +94,14 @@ func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 	}
 	f.next = fetched.Next
 	return d, nil
+}
+
+// fetchWait is short with idle_after, since silence is measured from fetch to fetch.
+func (f *feed) fetchWait() time.Duration {
+	if f.plan.IdleAfter > 0 {
+		return shortWait
+	}
+	return longWait
 }
 
 func (f *feed) report(d delivery, err error) {

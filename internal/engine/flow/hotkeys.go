@@ -14,6 +14,9 @@ type hotKeys struct {
 	recent  [256]uint64
 	seen    int
 	sampled int
+	// lastShare is of the sample as it was after sharedAt keys.
+	lastShare float64
+	sharedAt  int
 }
 
 func (h *hotKeys) observe(key []byte) {
@@ -27,6 +30,9 @@ func (h *hotKeys) observe(key []byte) {
 }
 
 func (h *hotKeys) share() float64 {
+	if h.sharedAt == h.sampled {
+		return h.lastShare
+	}
 	recent := h.recent
 	sample := recent[:min(h.sampled, len(recent))]
 	slices.Sort(sample)
@@ -37,5 +43,6 @@ func (h *hotKeys) share() float64 {
 		}
 		longest = max(longest, i-start+1)
 	}
-	return float64(longest) / float64(max(len(sample), 1))
+	h.lastShare, h.sharedAt = float64(longest)/float64(len(sample)), h.sampled
+	return h.lastShare
 }
