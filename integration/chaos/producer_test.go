@@ -46,6 +46,22 @@ func TestProducerOnTwoBrokers(t *testing.T) {
 	}
 }
 
+// TestNewClusterHasCoordinatorsSoon makes the first calls of a backfill, which tries each only once.
+func TestNewClusterHasCoordinatorsSoon(t *testing.T) {
+	t.Parallel()
+	addr := harness.PrivateKafka(t, stack.KafkaOptions{}).Addr
+	harness.Connect(t, addr).CreateTopic("log", 1)
+	cluster, err := kafka.Dial(t.Context(), []string{addr}, nil)
+	harness.Check(t, err)
+	defer cluster.Close()
+	if members, err := cluster.Members(t.Context(), "job"); err != nil || len(members) > 0 {
+		t.Fatalf("the members are %v, %v", members, err)
+	}
+	producer, err := cluster.NewProducer(t.Context(), kafka.ProducerConfig{ID: "job", Timeout: time.Minute, Topics: []kafka.Topic{{Name: "log", Partitions: 1}}})
+	harness.Check(t, err)
+	producer.Close()
+}
+
 func setTransactionVersion(t *testing.T, broker *harness.Broker, version int16) {
 	const feature, safeDowngrade = "transaction.version", 2
 	update := kmsg.NewPtrUpdateFeaturesRequest()

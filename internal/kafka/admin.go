@@ -178,7 +178,7 @@ func (c *Client) Trim(ctx context.Context, topic string, partition int32, below 
 func (c *Client) Members(ctx context.Context, group string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	described, err := c.admin.DescribeGroups(ctx, group)
+	described, err := onceCoordinated(ctx, c.admin.DescribeGroups, group)
 	if err = cmp.Or(err, described.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, failed("describe group", group, err)
 	}

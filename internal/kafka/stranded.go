@@ -86,7 +86,7 @@ func (c *Client) initAfterOutage(ctx context.Context, cfg ProducerConfig) (*prod
 
 // lastOutcome remembers the coordinator's answer, because starting a producer erases it there.
 func (c *Client) lastOutcome(ctx context.Context, id string) (outcome, error) {
-	described, err := c.admin.DescribeTransactions(ctx, id)
+	described, err := onceCoordinated(ctx, c.admin.DescribeTransactions, id)
 	t := described[id]
 	if err = errors.Join(err, t.Err); err != nil && !errors.Is(err, kerr.TransactionalIDNotFound) {
 		return outcome{}, err
