@@ -55,9 +55,9 @@ func notAnObject(value []byte) error {
 	return flow.Refusef(flow.Malformed, "the value is a JSON %s, not an object", jx.DecodeBytes(value).Next())
 }
 
-// scanner validates a record and notes its wanted fields, in a third of the time that a general
-// decoder takes. Each step starts at data[i], and returns the position after what it has read, or
-// the complement of the position of the fault.
+// scanner validates a record and notes its wanted fields, faster than a general decoder. Each step
+// starts at data[i], and returns the position after what it has read, or the complement of the
+// position of the fault.
 type scanner struct {
 	record *Record
 	// seen has the bits of all bytes in strings, which shows whether any is beyond ASCII.

@@ -24,8 +24,8 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// encoder makes Kafka's record batches. franz-go's producer would do that too, at about twice the CPU
-// and memory for each record, and on one core.
+// encoder makes Kafka's record batches. franz-go's producer would do that too, with more CPU and
+// memory for each record, and on one core.
 type encoder struct {
 	// compressor is nil for none.
 	compressor kgo.Compressor
