@@ -135,15 +135,21 @@ func whileBusy(ctx context.Context, request func() error) error {
 	}
 }
 
+// topicEntry returns a request's entry for the topic that blank names, and adds blank if there is none.
+func topicEntry[Entry any](entries *[]Entry, blank Entry, topicOf func(Entry) string) *Entry {
+	i := slices.IndexFunc(*entries, func(e Entry) bool { return topicOf(e) == topicOf(blank) })
+	if i < 0 {
+		i, *entries = len(*entries), append(*entries, blank)
+	}
+	return &(*entries)[i]
+}
+
 func (p *producer) addPartitions(ctx context.Context, queues []*queue) error {
 	req := kmsg.NewPtrAddPartitionsToTxnRequest()
 	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.id, p.producerID, p.epoch
 	for _, q := range queues {
-		i := slices.IndexFunc(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return t.Topic == q.topic.Name })
-		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: q.topic.Name})
-		}
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions, q.partition)
+		t := topicEntry(&req.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: q.topic.Name}, func(t kmsg.AddPartitionsToTxnRequestTopic) string { return t.Topic })
+		t.Partitions = append(t.Partitions, q.partition)
 	}
 	return whileBusy(ctx, func() error {
 		resp, err := req.RequestWith(ctx, p.client)
@@ -170,11 +176,8 @@ func (p *producer) SendOffsets(ctx context.Context, member Member, note string, 
 	req.TransactionalID, req.ProducerID, req.ProducerEpoch = p.id, p.producerID, p.epoch
 	req.Group, req.InstanceID, req.MemberID, req.Generation = member.Group, &member.Instance, member.ID, member.Generation
 	for _, offset := range offsets {
-		i := slices.IndexFunc(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool { return t.Topic == offset.Topic })
-		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: offset.Topic})
-		}
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
+		t := topicEntry(&req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: offset.Topic}, func(t kmsg.TxnOffsetCommitRequestTopic) string { return t.Topic })
+		t.Partitions = append(t.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
 			Partition: offset.Partition, Offset: offset.Next, LeaderEpoch: -1, Metadata: &note,
 		})
 	}

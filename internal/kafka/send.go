@@ -171,11 +171,8 @@ func (p *producer) produce(ctx context.Context, leader int32, queues []*queue) e
 	req := kmsg.NewPtrProduceRequest()
 	req.TransactionID, req.Acks, req.TimeoutMillis = &p.id, -1, int32(callTimeout.Milliseconds())
 	for _, q := range queues {
-		i := slices.IndexFunc(req.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == q.topic.Name })
-		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.ProduceRequestTopic{Topic: q.topic.Name, TopicID: q.topic.ID})
-		}
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions, kmsg.ProduceRequestTopicPartition{Partition: q.partition, Records: q.batch})
+		t := topicEntry(&req.Topics, kmsg.ProduceRequestTopic{Topic: q.topic.Name, TopicID: q.topic.ID}, func(t kmsg.ProduceRequestTopic) string { return t.Topic })
+		t.Partitions = append(t.Partitions, kmsg.ProduceRequestTopicPartition{Partition: q.partition, Records: q.batch})
 	}
 	resp, unanswered := req.RequestWith(ctx, p.client.Broker(int(leader)))
 	var worst error

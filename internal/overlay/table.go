@@ -86,7 +86,7 @@ func (t *table) find(key []byte, hash uint64) (r record, pos position, slot int)
 		case 0:
 			return nil, 0, slot
 		case tag:
-			pos = t.start + position(held.low-uint32(t.start))
+			pos = t.widen(held.low)
 			if r = t.at(pos); bytes.Equal(r.key(), key) {
 				return r, pos, slot
 			}
@@ -94,13 +94,16 @@ func (t *table) find(key []byte, hash uint64) (r record, pos position, slot int)
 	}
 }
 
+// widen restores a position from its low half, which is all that the index keeps.
+func (t *table) widen(low uint32) position { return t.start + position(low-uint32(t.start)) }
+
 // warmRecords reads the memory that finding these keys will need. Go has no prefetch instruction, but
 // the CPU overlaps reads that do not depend on each other.
 func (t *table) warmRecords(hashes []uint64) {
 	t.index.warm(hashes)
 	for _, hash := range hashes {
 		if held := t.index.slots[t.index.home(tagOf(hash))]; held.tag == tagOf(hash) {
-			t.index.warmth += uint32(t.at(t.start + position(held.low-uint32(t.start)))[headerSize])
+			t.index.warmth += uint32(t.at(t.widen(held.low))[headerSize])
 		}
 	}
 }
