@@ -18,14 +18,15 @@ type liveRun struct {
 	*running
 	s *scope
 	assignment
-	events  *events
-	backlog int
-	rate    int
+	events *events
+	// sent counts the events that are in the input.
+	sent int
+	rate int
 }
 
 func startLive(b *bench, s *scope, start subject, backlog, rate int, lasting time.Duration) *liveRun {
 	broker := b.kafka(s)
-	l := &liveRun{s: s, events: newEvents(b.seed, backlog+int(lasting.Seconds()*float64(rate)), 0), backlog: backlog, rate: rate}
+	l := &liveRun{s: s, events: newEvents(b.seed, backlog+int(lasting.Seconds()*float64(rate)), 0), sent: backlog, rate: rate}
 	l.assignment = assign(s, broker, "dedup", fill(s, broker, l.events, backlog))
 	l.running = start(b, s, l.assignment)
 	harness.Check(s, l.scoped(func(watching *scope) { watch(watching, l.assignment).await(watching, l.running, int64(backlog)) }))
@@ -40,10 +41,19 @@ func (l *liveRun) scoped(work func(*scope)) error {
 	return inner.run(func() { work(inner) })
 }
 
-// stream sends the events while meanwhile runs. It returns how long each took to reach a
-// read_committed consumer, once the oracle has accepted all the output.
+// stream sends the rest of the events, and returns their delays once the oracle has accepted all
+// the output.
 func (l *liveRun) stream(meanwhile func()) []time.Duration {
-	count := l.events.size() - l.backlog
+	delays := l.send(l.events.size()-l.sent, meanwhile)
+	l.checkOutput()
+	return delays
+}
+
+// send sends the next events while meanwhile runs. It returns how long each took to reach a
+// read_committed consumer.
+func (l *liveRun) send(count int, meanwhile func()) []time.Duration {
+	first := l.sent
+	l.sent += count
 	due, delays := make([]time.Time, count), make([]time.Duration, count)
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
@@ -53,7 +63,9 @@ func (l *liveRun) stream(meanwhile func()) []time.Duration {
 		from[partition] = kgo.NewOffset().At(end)
 	}
 	consumer := l.broker.NewClient(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.output: from}))
+	defer consumer.Close()
 	producer := l.broker.NewClient(kgo.DefaultProduceTopic(l.input))
+	defer producer.Close()
 	start := time.Now().Add(500 * time.Millisecond)
 	for i := range due {
 		due[i] = start.Add(time.Duration(i) * time.Second / time.Duration(l.rate))
@@ -62,7 +74,7 @@ func (l *liveRun) stream(meanwhile func()) []time.Duration {
 	work.Go(func() {
 		for i := 0; i < count && ctx.Err() == nil; i++ {
 			time.Sleep(time.Until(due[i]))
-			producer.Produce(ctx, l.events.record(l.backlog+i), func(_ *kgo.Record, err error) {
+			producer.Produce(ctx, l.events.record(first+i), func(_ *kgo.Record, err error) {
 				if err != nil {
 					fail(err)
 				}
@@ -82,8 +94,8 @@ func (l *liveRun) stream(meanwhile func()) []time.Duration {
 			for r := range fetches.RecordsAll() {
 				if n, err := check.accept(r); err != nil {
 					fail(err)
-				} else if n >= l.backlog {
-					delays[n-l.backlog], arrived = now.Sub(due[n-l.backlog]), arrived+1
+				} else if n >= first {
+					delays[n-first], arrived = now.Sub(due[n-first]), arrived+1
 				}
 			}
 		}
@@ -93,7 +105,6 @@ func (l *liveRun) stream(meanwhile func()) []time.Duration {
 	work.Wait()
 	l.mustBeRunning(l.s)
 	harness.Check(l.s, context.Cause(ctx))
-	l.checkOutput()
 	return delays
 }
 
@@ -116,28 +127,6 @@ func measureDelay(b *bench, s *scope, start subject) figures {
 	slices.Sort(delays)
 	milliseconds := func(percentile int) float64 { return delays[len(delays)*percentile/100].Seconds() * 1000 }
 	return figures{{medianDelay, milliseconds(50)}, {highDelay, milliseconds(99)}, {peakMemory, l.peakMemory(s)}}
-}
-
-// measureRestart kills semel three times under light traffic. A pause is the longest wait of any
-// record from one kill to the next.
-func measureRestart(b *bench, s *scope, keys int) figures {
-	const kills = 3
-	between := b.live / 2
-	l := startLive(b, s, semel{layout: "columns"}.start, keys*4/3, 1000, kills*between)
-	delays := l.stream(func() {
-		next := time.Now().Add(between / 5)
-		for range kills {
-			time.Sleep(time.Until(next))
-			next = next.Add(between)
-			l.restart(s)
-		}
-	})
-	var pauses []float64
-	for n := range kills {
-		pauses = append(pauses, slices.Max(delays[n*len(delays)/kills:(n+1)*len(delays)/kills]).Seconds())
-	}
-	slices.Sort(pauses)
-	return figures{{pause, pauses[1]}, {shortestPause, pauses[0]}, {longestPause, pauses[2]}, {peakMemory, l.peakMemory(s)}}
 }
 
 // measureFrozenHBase restarts semel first, since a warm cache would spare it from asking HBase.

@@ -26,6 +26,9 @@ var (
 	pause         = unit{"s of pause", 2}
 	shortestPause = unit{"s at the shortest", 2}
 	longestPause  = unit{"s at the longest", 2}
+	smallerPause  = unit{"s with a tenth of the keys", 2}
+	busyPause     = unit{"s right after the load", 2}
+	longestWait   = unit{"s that any record waited at most", 2}
 	idleCPU       = unit{"% of a core", 2}
 	idleGrowth    = unit{"changelog offsets a minute", 0}
 )
@@ -51,13 +54,17 @@ func (f figures) String() string {
 }
 
 // spread returns the median, least and greatest of one figure over the runs.
-func spread(runs []figures, index int) (median, least, greatest float64) {
+func spread(runs []figures, index int) (middle, least, greatest float64) {
 	var values []float64
 	for _, run := range runs {
 		values = append(values, run[index].value)
 	}
-	slices.Sort(values)
-	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2, values[0], values[len(values)-1]
+	return median(values), slices.Min(values), slices.Max(values)
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
 func report(out io.Writer, rows []row, results map[string][]figures) error {
@@ -71,8 +78,8 @@ func report(out io.Writer, rows []row, results map[string][]figures) error {
 		}
 		label := fmt.Sprintf("%s\t%d", r.name, len(runs))
 		for i, f := range runs[0] {
-			median, least, greatest := spread(runs, i)
-			fmt.Fprintf(table, "%s\t%s\t%s to %s\t%s\n", label, f.format(median), f.format(least), f.format(greatest), f.name)
+			middle, least, greatest := spread(runs, i)
+			fmt.Fprintf(table, "%s\t%s\t%s to %s\t%s\n", label, f.format(middle), f.format(least), f.format(greatest), f.name)
 			label = "\t"
 		}
 		for _, other := range rows {

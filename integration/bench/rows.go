@@ -52,12 +52,8 @@ var rows = []row{
 	{name: "delay", about: "from input to committed output, at 1,000 records a second", contest: "delay", measure: delayOf(semel{}.start)},
 	{name: "idle", about: "CPU and changelog growth with no input", measure: measureIdle},
 	{name: "hbase-frozen", about: "the pause when HBase freezes at 10,000 records a second, with Redis beside it", measure: measureFrozenHBase},
-	{name: "restart", about: "the pause after SIGKILL and a lost disk, with a million keys in HBase", measure: func(b *bench, s *scope) figures {
-		return measureRestart(b, s, b.records/4)
-	}},
-	{name: "restart-10x", about: "the same with ten million keys", measure: func(b *bench, s *scope) figures {
-		return measureRestart(b, s, b.records*10/4)
-	}},
+	{name: "restart", about: "the pause after SIGKILL and a lost disk, with a million keys in HBase", measure: measureRestart},
+	{name: "restart-10x", about: "the same with ten million keys, in turns with a million", measure: measureRestartGrowth},
 }
 
 // selectRows returns the rows that were asked for, and one for each peer in each of their contests.

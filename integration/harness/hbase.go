@@ -174,6 +174,32 @@ func (h Table) Truncate() {
 	})
 }
 
+// AwaitRest waits until HBase has stopped flushing and compacting the table. Nothing may write to it.
+func (h Table) AwaitRest() {
+	h.t.Helper()
+	// A region server reports to the master every 3 s.
+	const twoReports, limit = 6 * time.Second, 20 * time.Minute
+	admin := h.admin()
+	var last []uint64
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(twoReports) {
+		status, err := admin.ClusterStatus()
+		Check(h.t, err)
+		var work []uint64
+		for _, server := range status.GetLiveServers() {
+			for _, region := range server.GetServerLoad().GetRegionLoads() {
+				if bytes.HasPrefix(region.GetRegionSpecifier().GetValue(), []byte(h.Name+",")) {
+					work = append(work, uint64(region.GetStorefiles()), uint64(region.GetMemstoreSize_MB()), region.GetCurrentCompacted_KVs())
+				}
+			}
+		}
+		if work != nil && slices.Equal(work, last) {
+			return
+		}
+		last = work
+	}
+	h.t.Fatalf("HBase is still at work on table %s after %s", h.Name, limit)
+}
+
 // Create creates the table, with one family.
 func (h Table) Create(family string) {
 	h.t.Helper()
