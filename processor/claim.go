@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
 

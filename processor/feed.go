@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
 

@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/simulation"
+	"github.com/semel/semel/internal/dev/simulation"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/topology"
 	"github.com/semel/semel/txn"

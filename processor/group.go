@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 func (p *Processor) join(ctx context.Context) (err error) {

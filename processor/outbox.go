@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/overlay"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/internal/runtime/overlay"
 )
 
 // pendingBytes bounds the work that all tasks together have sealed for the next transaction.

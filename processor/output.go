@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
 

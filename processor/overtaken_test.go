@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 // TestOvertakenInstanceDoesNotRefuse holds up an instance that has lost its partitions and does not

@@ -15,10 +15,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/overlay"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/internal/runtime/overlay"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/state/pebble"
 	"github.com/semel/semel/topology"

@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/txn"
 )

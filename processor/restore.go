@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/txn"
 )

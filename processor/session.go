@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/overlay"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/runtime/overlay"
 	"github.com/semel/semel/txn"
 )
 

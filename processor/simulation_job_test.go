@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/integration/oracle"
-	"github.com/semel/semel/internal/simulation"
+	"github.com/semel/semel/internal/dev/simulation"
 	"github.com/semel/semel/topology"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/base/wait"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
 

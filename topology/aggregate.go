@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/semel/semel/internal/engine/aggregate"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 )
 
 // Aggregate is one value that a window computes. Its name, given as "as", is its key in [Values].

@@ -6,7 +6,7 @@ import (
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/flow"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
 

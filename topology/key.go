@@ -6,7 +6,7 @@ import (
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/flow"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 )
 
 // Field reads a part of a key, or a value to count, as text. Empty text is a MissingKey dead letter.

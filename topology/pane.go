@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/internal/engine/wire"
-	"github.com/semel/semel/internal/statekey"
 	"github.com/semel/semel/state"
 )
 

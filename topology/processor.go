@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/engine/flow"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
 

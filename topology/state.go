@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/internal/engine/wire"
-	"github.com/semel/semel/internal/statekey"
 	"github.com/semel/semel/state"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 )
 
 // TriggerResult is what a Trigger wants done with a window.

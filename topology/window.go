@@ -9,7 +9,7 @@ import (
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/aggregate"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 )
 
 // maxOverlap bounds how many hopping windows one record is added to.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/semel/semel/internal/engine/aggregate"
 	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/internal/engine/wire"
-	"github.com/semel/semel/internal/statekey"
 )
 
 // The tag of a window's timer is the window's start, followed by triggerMark if a trigger set it.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/state"
 )
 

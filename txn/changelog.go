@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 // Changelog is one partition of a changelog topic.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/semel/semel/internal/crashpoint"
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/base/crashpoint"
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 // rebalancePause is the wait for the instance to learn the group's new generation.

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 // AutoFailover is the choice that leaves it to each instance which store serves.

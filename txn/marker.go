@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 const markerFormat = 1

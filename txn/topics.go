@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
-	"github.com/semel/semel/internal/wait"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 const (

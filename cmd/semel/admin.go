@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/admin"
+	"github.com/semel/semel/internal/ops/admin"
 	"github.com/semel/semel/internal/pipeline"
 )
 

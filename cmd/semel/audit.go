@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/admin"
+	"github.com/semel/semel/internal/ops/admin"
 )
 
 func init() { register(newAudit) }

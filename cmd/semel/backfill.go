@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/admin"
-	"github.com/semel/semel/internal/backfill"
-	"github.com/semel/semel/internal/hbaseclient"
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/backend/hbaseclient"
+	"github.com/semel/semel/internal/ops/admin"
+	"github.com/semel/semel/internal/ops/backfill"
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 type backfillOptions struct {

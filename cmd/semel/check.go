@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/semel/semel/internal/ops/preflight"
 	"github.com/semel/semel/internal/pipeline"
-	"github.com/semel/semel/internal/preflight"
 )
 
 type checkResult struct {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/admin"
+	"github.com/semel/semel/internal/ops/admin"
 )
 
 func init() { register(newDeadLetters) }

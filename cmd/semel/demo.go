@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/demo"
+	"github.com/semel/semel/internal/dev/demo"
 )
 
 func init() { register(newDemo) }

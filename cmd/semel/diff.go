@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/admin"
-	"github.com/semel/semel/internal/codec"
+	"github.com/semel/semel/internal/ops/admin"
+	"github.com/semel/semel/internal/ops/shadow"
 	"github.com/semel/semel/internal/pipeline"
-	"github.com/semel/semel/internal/shadow"
+	"github.com/semel/semel/internal/pipeline/codec"
 )
 
 func init() { register(newDiff) }

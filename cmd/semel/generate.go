@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/semel/semel/internal/generate"
+	"github.com/semel/semel/internal/dev/generate"
 	"github.com/semel/semel/internal/pipeline"
 )
 

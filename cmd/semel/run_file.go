@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/fileinput"
-	"github.com/semel/semel/internal/filerun"
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/pipeline/fileinput"
+	"github.com/semel/semel/internal/pipeline/filerun"
 )
 
 func runOnFile(cmd *cobra.Command, path string, options runOptions) (err error) {

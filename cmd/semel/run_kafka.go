@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/admin"
-	"github.com/semel/semel/internal/metrics"
+	"github.com/semel/semel/internal/ops/admin"
+	"github.com/semel/semel/internal/ops/metrics"
+	"github.com/semel/semel/internal/ops/shadow"
+	"github.com/semel/semel/internal/ops/web"
 	"github.com/semel/semel/internal/pipeline"
-	"github.com/semel/semel/internal/shadow"
-	"github.com/semel/semel/internal/web"
 	"github.com/semel/semel/processor"
 )
 

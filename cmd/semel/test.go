@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/semel/semel/internal/filerun"
 	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/pipeline/filerun"
 )
 
 func init() { register(newTest) }

@@ -19,7 +19,7 @@ import (
 	"github.com/semel/semel/integration/harness"
 	"github.com/semel/semel/integration/stack"
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/kafka"
+	"github.com/semel/semel/internal/runtime/kafka"
 )
 
 // TestProducerOnTwoBrokers has one producer outlast lost replies and leaders that move, in both

@@ -21,7 +21,7 @@ const (
 	share   = "processor/share.go"
 	restore = "processor/restore.go"
 	// The simulated store stands in for the servers' duties. integration/stores holds the real ones to them.
-	store = "internal/simulation/store.go"
+	store = "internal/dev/simulation/store.go"
 
 	onError   = "			s.abort(err)\n"
 	onRestore = "		marker, err := t.resume(ctx, topics, *head.Marker)\n"
@@ -45,11 +45,11 @@ var breaks = map[string][]edit{
 		{"txn/commit.go", "	if missed {", "	if missed && false {"},
 	},
 	"switch-when-caught-up": {
-		{"internal/overlay/read.go", "if !f.caughtUp() || f.store.health", "if !f.trusted || f.store.health"},
-		{"internal/overlay/read.go", " && seen.Offset >= p.needed", " && seen.Offset >= r.checkpoint.Offset"},
+		{"internal/runtime/overlay/read.go", "if !f.caughtUp() || f.store.health", "if !f.trusted || f.store.health"},
+		{"internal/runtime/overlay/read.go", " && seen.Offset >= p.needed", " && seen.Offset >= r.checkpoint.Offset"},
 	},
 	"chained-redis-writes": {{store, "; !chained {", "; !chained && false {"}},
-	"checked-redis-reads":  {{"internal/overlay/read.go", "if seen.Changelog == r.checkpoint.Changelog &&", "if true || seen.Changelog == r.checkpoint.Changelog &&"}},
+	"checked-redis-reads":  {{"internal/runtime/overlay/read.go", "if seen.Changelog == r.checkpoint.Changelog &&", "if true || seen.Changelog == r.checkpoint.Changelog &&"}},
 	"forget-on-abort": {remember, {share, onError, "			s.failed = s\n" + onError}, {restore, onRestore, `		if t.failed != nil {
 			partition, t.failed = t.failed.state, nil
 		}

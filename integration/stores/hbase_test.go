@@ -14,7 +14,7 @@ import (
 
 	"github.com/semel/semel/integration/harness"
 	"github.com/semel/semel/integration/stack"
-	"github.com/semel/semel/internal/hbaseclient"
+	"github.com/semel/semel/internal/backend/hbaseclient"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/state/hbase"
 	"github.com/semel/semel/state/statetest"

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 )
 
 // Step describes a stateful step.

@@ -1,9 +1,6 @@
 package pipeline
 
 import (
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/processor"
@@ -39,24 +36,6 @@ func (p *Pipeline) Config(logger *zap.Logger) (processor.Config, error) {
 		TransactionTimeout: p.Kafka.TransactionTimeout,
 		Logger:             logger,
 	}, nil
-}
-
-// ClientOptions returns the options for TLS and SASL. They name no broker.
-func (k Kafka) ClientOptions() (options []kgo.Opt) {
-	if k.TLS != nil {
-		options = append(options, kgo.DialTLSConfig(k.TLS))
-	}
-	if k.SASL == nil {
-		return options
-	}
-	user, password := k.SASL.Username, k.SASL.Password.Reveal()
-	switch k.SASL.Mechanism {
-	case "scram-sha-256":
-		return append(options, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha256Mechanism()))
-	case "scram-sha-512":
-		return append(options, kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism()))
-	}
-	return append(options, kgo.SASL(plain.Auth{User: user, Pass: password}.AsMechanism()))
 }
 
 // Stores returns new stores that are not yet open, the preferred one first.

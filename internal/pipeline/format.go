@@ -3,7 +3,7 @@ package pipeline
 import (
 	"cmp"
 
-	"github.com/semel/semel/internal/schema"
+	"github.com/semel/semel/internal/pipeline/schema"
 )
 
 func hasSchema(format string) bool { return format != "" && format != formatJSON }

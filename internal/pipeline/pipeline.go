@@ -31,25 +31,6 @@ type Pipeline struct {
 	jsonInput bool
 }
 
-// Kafka says how to reach the cluster. A zero timeout stands for the processor's default.
-type Kafka struct {
-	Brokers []string
-	// TLS and SASL are nil when off.
-	TLS                *tls.Config
-	SASL               *SASL
-	SessionTimeout     time.Duration
-	TransactionTimeout time.Duration
-	StayInGroup        bool
-}
-
-// SASL holds Kafka credentials.
-type SASL struct {
-	// Mechanism is "plain", "scram-sha-256" or "scram-sha-512".
-	Mechanism string
-	Username  string
-	Password  Secret
-}
-
 // Source describes the input topic and its records.
 type Source struct {
 	Topic string

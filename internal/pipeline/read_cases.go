@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/semel/semel/internal/codec"
+	"github.com/semel/semel/internal/pipeline/codec"
 )
 
 // Case is one test of a pipeline.

@@ -12,29 +12,6 @@ import (
 	"github.com/semel/semel/processor"
 )
 
-const defaultBroker = "127.0.0.1:9092"
-
-func readKafka(v value) Kafka {
-	k := Kafka{Brokers: []string{defaultBroker}}
-	v.mapping("kafka: {brokers: [host:9092]}", func(m *mapping) {
-		if brokers := m.get("brokers"); brokers.present() {
-			k.Brokers = m.need("brokers", `["host:9092"]`).addresses("9092")
-		}
-		k.TLS = readTLS(m.get("tls"))
-		m.get("sasl").mapping("sasl: {mechanism: plain, username: app, password: secret}", func(m *mapping) {
-			k.SASL = &SASL{
-				Mechanism: m.need("mechanism", "scram-sha-512").oneOf("plain", "scram-sha-256", "scram-sha-512"),
-				Username:  m.need("username", "app").text(),
-				Password:  m.need("password", `"${KAFKA_PASSWORD}"`).secret(),
-			}
-		})
-		k.SessionTimeout = m.get("session_timeout").positiveDuration(0)
-		k.TransactionTimeout = m.get("transaction_timeout").positiveDuration(0)
-		k.StayInGroup = m.get("stay_in_group").boolean()
-	})
-	return k
-}
-
 // readTLS takes true, false, or a mapping of files.
 func readTLS(v value) *tls.Config {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}

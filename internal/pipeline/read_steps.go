@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/semel/semel/internal/codec"
+	"github.com/semel/semel/internal/pipeline/codec"
 )
 
 const (

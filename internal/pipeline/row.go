@@ -1,6 +1,6 @@
 package pipeline
 
-import "github.com/semel/semel/internal/codec"
+import "github.com/semel/semel/internal/pipeline/codec"
 
 // maxKeptBuffer keeps one huge record from holding its memory for good.
 const maxKeptBuffer = 16 << 10

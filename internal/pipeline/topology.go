@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/semel/semel/internal/codec"
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/schema"
+	"github.com/semel/semel/internal/pipeline/codec"
+	"github.com/semel/semel/internal/pipeline/schema"
 	"github.com/semel/semel/topology"
 )
 

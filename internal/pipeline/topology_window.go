@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/semel/semel/internal/codec"
+	"github.com/semel/semel/internal/pipeline/codec"
 	"github.com/semel/semel/topology"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/semel/semel/internal/codec"
+	"github.com/semel/semel/internal/pipeline/codec"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/resultrow"
+	"github.com/semel/semel/internal/backend/resultrow"
 	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/semel/semel/internal/resultrow"
+	"github.com/semel/semel/internal/backend/resultrow"
 	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
 )

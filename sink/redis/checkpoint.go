@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/processor"
 	"github.com/semel/semel/state"
 )

@@ -13,8 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/redisclient"
-	"github.com/semel/semel/internal/resultrow"
+	"github.com/semel/semel/internal/backend/redisclient"
+	"github.com/semel/semel/internal/backend/resultrow"
 	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"

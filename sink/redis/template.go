@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/semel/semel/internal/redisclient"
-	"github.com/semel/semel/internal/resultrow"
+	"github.com/semel/semel/internal/backend/redisclient"
+	"github.com/semel/semel/internal/backend/resultrow"
 	"github.com/semel/semel/sink"
 )
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 
-	"github.com/semel/semel/internal/hbaseclient"
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/hbaseclient"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 

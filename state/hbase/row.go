@@ -7,8 +7,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/semel/semel/internal/hbaseclient"
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/hbaseclient"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/hbaseclient"
+	"github.com/semel/semel/internal/backend/hbaseclient"
 	"github.com/semel/semel/state"
 )
 

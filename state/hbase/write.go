@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 
-	"github.com/semel/semel/internal/crashpoint"
-	"github.com/semel/semel/internal/hbaseclient"
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/hbaseclient"
+	"github.com/semel/semel/internal/backend/storedentry"
+	"github.com/semel/semel/internal/base/crashpoint"
 	"github.com/semel/semel/state"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/semel/semel/internal/keysort"
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/storedentry"
+	"github.com/semel/semel/internal/base/keysort"
 	"github.com/semel/semel/state"
 )
 

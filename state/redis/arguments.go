@@ -1,7 +1,7 @@
 package redis
 
 import (
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 

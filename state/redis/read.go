@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 

@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 	"strconv"
 
-	"github.com/semel/semel/internal/storedentry"
+	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
 

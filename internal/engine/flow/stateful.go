@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/semel/semel/internal/statekey"
+	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
 

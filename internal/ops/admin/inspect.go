@@ -1,0 +1,189 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/statekey"
+	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/state"
+)
+
+const (
+	// mostSpans bounds the buckets or windows that one lookup tries.
+	mostSpans = 4096
+	// spansAhead allows for senders whose clocks are ahead of stream time.
+	spansAhead = 64
+)
+
+// Query names a key of a stateful step.
+type Query struct {
+	// Step defaults to the first.
+	Step string
+	Key  []string
+	// At picks the bucket or the windows of one event time, in place of the latest.
+	At time.Time
+}
+
+// KeyState is what a step knows of a key.
+type KeyState struct {
+	Step string   `json:"step"`
+	Key  []string `json:"key"`
+	*state.Episode
+	Windows   []WindowState `json:"windows,omitempty"`
+	Partition int32         `json:"partition"`
+	ReadFrom  string        `json:"read_from"`
+	// Meaning says in words what happens to the key's next record.
+	Meaning string `json:"meaning"`
+}
+
+// WindowState is an open window, with its bounds in Unix milliseconds.
+type WindowState struct {
+	Start  int64                      `json:"start"`
+	End    int64                      `json:"end"`
+	Values map[string]json.RawMessage `json:"values"`
+}
+
+// Inspect returns a key's committed state, or ErrNoState.
+func (c *Client) Inspect(ctx context.Context, query Query) (*KeyState, error) {
+	step, err := c.step(query.Step, "stateful", func(*engine.Step) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	key, err := step.Key(query.Key)
+	if err != nil {
+		return nil, BadRequest(err.Error())
+	}
+	partitions, err := c.Partitions(ctx, c.Plan.Name)
+	if errors.Is(err, ErrNoTopic) {
+		return nil, fmt.Errorf("%w: %w", ErrNoState, err)
+	} else if err != nil {
+		return nil, err
+	}
+	stores := c.openStores(ctx, c.Stores)
+	l := lookup{step: step, name: statekey.AppendName(nil, step.Name, key), at: query.At}
+	for _, p := range c.candidates(step, key, partitions) {
+		r, err := c.newReader(ctx, p, &stores)
+		if err != nil {
+			return nil, err
+		}
+		found, err := l.in(ctx, &r)
+		if err != nil {
+			return nil, err
+		}
+		if found != nil {
+			found.Step, found.Key, found.Partition, found.ReadFrom = step.Name, statekey.Split(key), p.Log.Partition, r.name()
+			return found, nil
+		}
+	}
+	return nil, fmt.Errorf("%w for the key %q in step %q%s", ErrNoState, statekey.Split(key), step.Name, l.expired)
+}
+
+// candidates lists the partitions that may hold a key, the likeliest first.
+func (c *Client) candidates(step *engine.Step, key []byte, partitions []Partition) (list []*Partition) {
+	for i := range partitions {
+		p := &partitions[i]
+		if p.Marker == nil {
+			continue
+		}
+		in, known := p.Marker.Input(c.Plan.Stages[step.Stage].Topic)
+		switch {
+		case !known:
+			list = append(list, p)
+		case step.Stage > 0 && step.Partition(key, in.Partitions) != p.Log.Partition:
+		case step.Stage == 0 && kafka.Partitioners[0].Of(step.KafkaKey(key), in.Partitions) != p.Log.Partition:
+			list = append(list, p)
+		default:
+			list = slices.Insert(list, 0, p)
+		}
+	}
+	return list
+}
+
+type lookup struct {
+	step *engine.Step
+	name []byte
+	at   time.Time
+	// expired describes an episode that a store has kept past its use.
+	expired string
+}
+
+// in returns nil if the partition has no state for the key.
+func (l *lookup) in(ctx context.Context, r *reader) (*KeyState, error) {
+	spans := l.spans(r.Partition)
+	keys := make([][]byte, len(spans))
+	for i, span := range spans {
+		if l.step.Dedup != nil {
+			keys[i] = l.step.Dedup.AppendEntry(slices.Clip(l.name), span)
+		} else {
+			keys[i] = statekey.AppendWindow(slices.Clip(l.name), span)
+		}
+	}
+	entries, err := r.get(ctx, keys)
+	if err != nil || len(entries) == 0 {
+		return nil, err
+	}
+	now, order := r.StepTime(l.step.Name), slices.Sorted(maps.Keys(entries))
+	if l.step.Dedup != nil {
+		return l.episode(entries[order[0]], spans[order[0]], now)
+	}
+	var windows []WindowState
+	for _, i := range order {
+		if e := entries[i]; e.Live(now) && spans[i].End+l.step.Windows.Grace > now {
+			values, err := l.step.Aggregates(e.Value)
+			if err != nil {
+				return nil, err
+			}
+			windows = append(windows, WindowState{Start: spans[i].Start, End: spans[i].End, Values: values})
+		}
+	}
+	if len(windows) == 0 {
+		return nil, nil
+	}
+	return &KeyState{Windows: windows, Meaning: "The first of these windows closes when stream time reaches " + formatTime(windows[0].End+l.step.Windows.Grace) + "."}, nil
+}
+
+// spans lists windows oldest first, and buckets newest first.
+func (l *lookup) spans(p *Partition) (spans []statekey.Span) {
+	latest, rule, windows := p.latestTime(), l.step.Dedup, l.step.Windows
+	switch {
+	case rule != nil && (rule.Per == 0 || !l.at.IsZero()):
+		return []statekey.Span{rule.Bucket(l.at.UnixMilli())}
+	case !l.at.IsZero():
+		spans, _ = windows.Containing(nil, l.at.UnixMilli())
+		return spans
+	case rule == nil && latest == state.BeforeTime:
+		return nil
+	case rule == nil:
+		until := latest + spansAhead*windows.Every
+		return windows.Open(max(p.StepTime(l.step.Name), until-mostSpans*windows.Every+windows.Size+windows.Grace), until, mostSpans)
+	case latest == state.BeforeTime:
+		latest = time.Now().UnixMilli()
+	}
+	for t := latest + spansAhead*rule.Per; len(spans) < mostSpans; t = spans[len(spans)-1].Start - 1 {
+		spans = append(spans, rule.Bucket(t))
+	}
+	return spans
+}
+
+func (l *lookup) episode(e state.Entry, bucket statekey.Span, now int64) (*KeyState, error) {
+	episode, ok := state.ParseEpisode(e.Value)
+	if !ok {
+		return nil, fmt.Errorf("the state of step %q is no episode, so the step was changed; see `semel reset`", l.step.Name)
+	}
+	if !e.Live(now) {
+		l.expired = fmt.Sprintf(": its last episode has expired (seen %d times from %s to %s)", episode.Count, formatTime(episode.FirstSeen), formatTime(episode.LastSeen))
+		return nil, nil
+	}
+	meaning := "A record of this key is a duplicate if its event time is up to " + formatTime(l.step.Dedup.LastDuplicate(episode, bucket))
+	if l.step.Dedup.Per != 0 {
+		meaning += ", from " + formatTime(bucket.Start)
+	}
+	return &KeyState{Episode: &episode, Meaning: meaning + "."}, nil
+}

@@ -1,0 +1,132 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/runtime/kafka"
+)
+
+const (
+	replayRecords = 2000
+	replayBytes   = 8 << 20
+)
+
+// Replay counts the chosen dead letters.
+type Replay struct {
+	// Replayed counts by reason, and Skipped by cause.
+	Replayed map[string]int `json:"replayed"`
+	Skipped  map[string]int `json:"skipped"`
+}
+
+// Replay writes the chosen letters to the partitions of the source that they came from. Each
+// transaction also lists its letters as replayed, so none goes twice. Without apply, it only counts.
+func (c *Client) Replay(ctx context.Context, chosen Selection, apply bool) (Replay, error) {
+	r := replayer{Client: c, batch: kafka.NewBatch(), counts: Replay{Replayed: map[string]int{}, Skipped: map[string]int{}}}
+	var err error
+	if r.source, err = c.Source(ctx); err != nil {
+		return r.counts, err
+	}
+	if apply {
+		// The producer comes first: it settles an earlier replay before the list is read.
+		if r.producer, err = r.openProducer(ctx); err != nil {
+			return r.counts, err
+		}
+		defer r.producer.Close()
+	}
+	if err := c.DeadLetters(ctx, chosen, func(letter *Letter) error { return r.add(ctx, letter) }); err != nil {
+		return r.counts, err
+	}
+	return r.counts, r.commit(ctx)
+}
+
+type replayer struct {
+	*Client
+	// list is the topic of the letters that were replayed.
+	source, list kafka.Topic
+	producer     kafka.Producer
+	batch        *kafka.Batch
+	ids          []string
+	counts       Replay
+}
+
+func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
+	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
+	defer cancel()
+	for pace := (wait.Backoff{}); ; {
+		list, err := r.Topic(ctx, r.replayedTopic(), "the brokers have not yet created it")
+		if err == nil {
+			r.list = list
+			return r.Producer(ctx, "replay", r.source, list)
+		}
+		if !errors.Is(err, ErrNoTopic) || pace.Sleep(ctx) != nil {
+			return nil, err
+		}
+		if err := r.Cluster.Create(ctx, r.replayedTopic(), 1, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (r *replayer) add(ctx context.Context, letter *Letter) error {
+	topic, origin := engine.ParseSource(letter.Source)
+	record, skipped := letter.Record, ""
+	switch {
+	case letter.Replayed:
+		skipped = "replayed before"
+	case topic != r.source.Name || origin.Offset < 0 || origin.Partition >= r.source.Partitions:
+		skipped = "not a record of the source topic"
+	case strings.Contains(letter.Detail, engine.TruncatedNote) || r.Pipeline.Source.Time == nil:
+		// The letter lacks some of the bytes, or the Kafka timestamp that is the event time.
+		found, err := r.original(ctx, origin, &record)
+		if err != nil {
+			return err
+		} else if !found {
+			skipped = "the original is needed, and the source topic no longer holds it"
+		}
+	}
+	if skipped != "" {
+		r.counts.Skipped[skipped]++
+		return nil
+	}
+	r.counts.Replayed[letter.Reason]++
+	if r.producer == nil {
+		return nil
+	}
+	r.batch.Add(&r.source, origin.Partition, record.Key, record.Value, record.Headers...)
+	if r.Pipeline.Source.Time == nil {
+		r.batch.Records[len(r.ids)].Timestamp = record.Timestamp
+	}
+	if r.ids = append(r.ids, letter.id); len(r.ids) >= replayRecords || r.batch.Memory() >= replayBytes {
+		return r.commit(ctx)
+	}
+	return nil
+}
+
+func (r *replayer) original(ctx context.Context, origin engine.Origin, into *engine.Record) (found bool, err error) {
+	err = kafka.Read(ctx, r.Cluster, r.source, origin.Partition, origin.Offset, origin.Offset+1, func(record *engine.Record) error {
+		found, *into = true, record.Clone()
+		return nil
+	})
+	if errors.Is(err, kafka.ErrOutOfRange) {
+		return false, nil
+	}
+	return found, err
+}
+
+func (r *replayer) commit(ctx context.Context) error {
+	if len(r.ids) == 0 {
+		return nil
+	}
+	r.batch.Add(&r.list, 0, strconv.AppendInt(nil, time.Now().UnixMilli(), 10), []byte(strings.Join(r.ids, "\n")))
+	if err := r.producer.Send(ctx, []*kafka.Batch{r.batch}); err != nil {
+		return err
+	}
+	r.batch, r.ids = kafka.NewBatch(), r.ids[:0]
+	return r.producer.Commit(ctx)
+}

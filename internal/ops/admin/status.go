@@ -1,0 +1,128 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/state"
+	"github.com/semel/semel/state/pebble"
+	"github.com/semel/semel/txn"
+)
+
+// Status is a pipeline as its last commits left it.
+type Status struct {
+	Pipeline string `json:"pipeline"`
+	// Instances are the members of the group.
+	Instances  []string          `json:"instances"`
+	Failover   string            `json:"failover"`
+	Stores     []StoreStatus     `json:"stores"`
+	Partitions []PartitionStatus `json:"partitions"`
+}
+
+// StoreStatus says whether this command could read a store.
+type StoreStatus struct {
+	Name  string `json:"name"`
+	Error string `json:"error,omitempty"`
+}
+
+// PartitionStatus is one partition's progress.
+type PartitionStatus struct {
+	Partition int32 `json:"partition"`
+	// Offset is the next source offset, and -1 before the first run.
+	Offset     int64     `json:"offset"`
+	Lag        int64     `json:"lag"`
+	StreamTime time.Time `json:"stream_time,omitzero"`
+	Committed  time.Time `json:"committed,omitzero"`
+	// Instance and Serving are empty if the instance that made the last commit has gone.
+	Instance string `json:"instance"`
+	Serving  string `json:"serving"`
+	// StoreLag is in changelog offsets. It leaves out a store that could not be read.
+	StoreLag map[string]int64 `json:"store_lag"`
+}
+
+// Status reads the markers, the source's ends and the stores' checkpoints.
+func (c *Client) Status(ctx context.Context) (*Status, error) {
+	partitions, err := c.Partitions(ctx, c.Plan.Name)
+	if err != nil {
+		return nil, err
+	}
+	members, err := c.Cluster.Members(ctx, c.Plan.Name)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Pipeline: c.Plan.Name, Instances: append([]string{}, members...), Stores: make([]StoreStatus, len(c.Stores))}
+	control, err := c.Topic(ctx, txn.ControlTopic(c.Plan.Name), "start the pipeline to create it")
+	if err == nil {
+		status.Failover, _, err = txn.Failover(ctx, c.Cluster, control)
+	}
+	for i := 0; err == nil && i < len(partitions); i++ {
+		var partition PartitionStatus
+		partition, err = c.partitionStatus(ctx, &partitions[i], members)
+		status.Partitions = append(status.Partitions, partition)
+	}
+	if err != nil {
+		return nil, err
+	}
+	reached := make([]map[int]int64, len(c.Stores))
+	var readers sync.WaitGroup
+	for i, store := range c.Stores {
+		readers.Go(func() {
+			var err error
+			status.Stores[i].Name = store.Name()
+			if reached[i], err = storeOffsets(ctx, store, partitions); err != nil {
+				status.Stores[i].Error = err.Error()
+			}
+		})
+	}
+	readers.Wait()
+	for i, offsets := range reached {
+		for n, offset := range offsets {
+			status.Partitions[n].StoreLag[c.Stores[i].Name()] = max(0, partitions[n].MarkerEnd-offset)
+		}
+	}
+	return status, nil
+}
+
+func (c *Client) partitionStatus(ctx context.Context, p *Partition, members []string) (PartitionStatus, error) {
+	start, end, err := kafka.Bounds(ctx, c.Cluster, c.Pipeline.Source.Topic, p.Log.Partition)
+	status := PartitionStatus{Partition: p.Log.Partition, Offset: p.Offset(), Lag: max(0, end-max(start, p.Offset())), StoreLag: map[string]int64{}}
+	if p.Snapshot.StreamTime != state.BeforeTime {
+		status.StreamTime = time.UnixMilli(p.Snapshot.StreamTime).UTC()
+	}
+	if m := p.Marker; m != nil {
+		if status.Committed = time.UnixMilli(m.Version).UTC(); slices.Contains(members, m.Instance) {
+			status.Instance, status.Serving = m.Instance, m.Serving
+		}
+	}
+	return status, err
+}
+
+// storeOffsets gives the changelog offset that a store has reached, by partition.
+func storeOffsets(ctx context.Context, store state.Store, partitions []Partition) (map[int]int64, error) {
+	offsets := map[int]int64{}
+	if embedded, ok := store.(*pebble.Store); ok {
+		for i := range partitions {
+			// A partition that is missing here is on another instance's disk.
+			if offset, err := embedded.Progress(partitions[i].Log.Partition); err == nil {
+				offsets[i] = offset
+			}
+		}
+		return offsets, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout/2)
+	defer cancel()
+	if err := store.Open(ctx); err != nil {
+		return nil, err
+	}
+	for i := range partitions {
+		checkpoint, err := store.Checkpoint(ctx, partitions[i].Log.Partition)
+		if err != nil {
+			return offsets, err
+		}
+		offsets[i] = max(checkpoint.Offset, partitions[i].Start)
+	}
+	return offsets, nil
+}

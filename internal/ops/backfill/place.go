@@ -1,0 +1,58 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/ops/admin"
+	"github.com/semel/semel/internal/runtime/kafka"
+)
+
+func chooseStep(plan *engine.Plan, name string) (*engine.Step, error) {
+	var names []string
+	var chosen []*engine.Step
+	for i := range plan.Steps {
+		if step := &plan.Steps[i]; step.Dedup != nil {
+			if names = append(names, step.Name); name == "" || name == step.Name {
+				chosen = append(chosen, step)
+			}
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return nil, admin.BadRequest("backfill loads dedup state, and the pipeline has no dedup step")
+	case len(chosen) != 1:
+		return nil, admin.BadRequest("name the dedup step to load with --step: " + strings.Join(names, ", "))
+	}
+	return chosen[0], nil
+}
+
+// placement returns the function that gives the partition where a key's records will arrive.
+func placement(ctx context.Context, client *admin.Client, step *engine.Step, topic kafka.Topic, named string) (func(key []byte) int32, error) {
+	if step.Stage > 0 {
+		return func(key []byte) int32 { return step.Partition(key, topic.Partitions) }, nil
+	}
+	fitting := slices.DeleteFunc(slices.Clone(kafka.Partitioners), func(p kafka.Partitioner) bool { return named != "" && p.Name != named })
+	err := client.Sample(ctx, topic, func(partition int32, r *engine.Record) error {
+		if r.Key != nil {
+			fitting = slices.DeleteFunc(fitting, func(p kafka.Partitioner) bool { return p.Of(r.Key, topic.Partitions) != partition })
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(fitting) == 0 && named != "":
+		return nil, fmt.Errorf("the keys in %s are not where %s puts them; leave out --partitioner", topic.Name, named)
+	case len(fitting) == 0:
+		return nil, fmt.Errorf("the keys in %s follow no partitioner that semel knows, or several; "+
+			"remove keyed_by, so that semel repartitions by itself", topic.Name)
+	case len(fitting) > 1 && topic.Partitions > 1:
+		return nil, fmt.Errorf("%s has too few records to show how its producer partitions; "+
+			"add --partitioner murmur2 (Java, franz-go), crc32 (librdkafka) or fnv1a (Sarama)", topic.Name)
+	}
+	return func(key []byte) int32 { return fitting[0].Of(step.KafkaKey(key), topic.Partitions) }, nil
+}

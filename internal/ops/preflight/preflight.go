@@ -1,0 +1,149 @@
+// Package preflight tries every server and permission that a pipeline needs, and samples its input.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/ops/admin"
+	"github.com/semel/semel/internal/pipeline"
+	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/state/pebble"
+	"github.com/semel/semel/txn"
+)
+
+const serverTimeout = 20 * time.Second
+
+// Verdicts. Only Failed means that the pipeline should not be started.
+const (
+	OK      = "ok"
+	Warning = "warning"
+	Failed  = "failed"
+)
+
+// Finding is the outcome of one check.
+type Finding struct {
+	Subject string `json:"subject"`
+	Verdict string `json:"verdict"`
+	Detail  string `json:"detail,omitempty"`
+}
+
+func finding(subject, detail string, err error) Finding {
+	if err != nil {
+		return Finding{subject, Failed, err.Error()}
+	}
+	return Finding{subject, OK, detail}
+}
+
+// server is a store or a sink.
+type server interface {
+	Name() string
+	Open(ctx context.Context) error
+	Close() error
+}
+
+// Run checks all servers at once, so that several that are away take no longer than one. It
+// creates no topic. Opening a store or a sink creates its table.
+func Run(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) ([]Finding, error) {
+	cfg, err := p.Config(logger)
+	if err != nil {
+		return nil, err
+	}
+	checks := []func() []Finding{func() []Finding { return checkKafka(ctx, p, logger) }, func() []Finding { return checkRegistries(ctx, p) }}
+	for _, store := range cfg.Stores {
+		if embedded, ok := store.(*pebble.Store); !ok || embedded.Exists() {
+			checks = append(checks, func() []Finding { return checkServer(ctx, "store", store) })
+		}
+	}
+	for _, sink := range cfg.Sinks {
+		checks = append(checks, func() []Finding { return checkServer(ctx, "sink", sink) })
+	}
+	found := make([][]Finding, len(checks))
+	var running sync.WaitGroup
+	for i, check := range checks {
+		running.Go(func() { found[i] = check() })
+	}
+	running.Wait()
+	return slices.Concat(found...), nil
+}
+
+func checkServer(ctx context.Context, kind string, s server) []Finding {
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
+	defer cancel()
+	err := errors.Join(s.Open(ctx), s.Close())
+	if errors.Is(err, pebble.ErrLocked) {
+		return []Finding{finding(kind+" "+s.Name(), "in use by an instance", nil)}
+	}
+	return []Finding{finding(kind+" "+s.Name(), "", err)}
+}
+
+func checkRegistries(ctx context.Context, p *pipeline.Pipeline) (found []Finding) {
+	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
+	defer cancel()
+	if p.Source.Schema.Registry != nil {
+		decoder, err := p.SourceDecoder()
+		if err == nil {
+			err = decoder.Ping(ctx)
+		}
+		found = append(found, finding("the source's registry", "", err))
+	}
+	if p.Sink.Kafka != nil && p.Sink.Kafka.Schema.Registry != nil {
+		encoder, err := p.SinkEncoder()
+		if err == nil {
+			err = encoder.Ping(ctx)
+		}
+		found = append(found, finding("the sink's registry", "", err))
+	}
+	return found
+}
+
+func checkKafka(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) []Finding {
+	plan, err := p.Plan()
+	if err != nil {
+		return []Finding{finding("pipeline", "", err)}
+	}
+	cluster, err := kafka.Dial(ctx, p.Kafka.Brokers, p.Kafka.ClientOptions())
+	found := []Finding{finding("kafka", "", err)}
+	if err != nil {
+		return found
+	}
+	defer cluster.Close()
+	topic := func(name string, needed ...kadm.ACLOperation) {
+		exists, err := cluster.CheckTopic(ctx, name, needed...)
+		switch {
+		case exists:
+			found = append(found, finding("topic "+name, "", err))
+		case name == p.Source.Topic && !errors.Is(err, kerr.TopicAuthorizationFailed):
+			found = append(found, finding("topic "+name, "", errors.New("it does not exist; create it, or correct source.topic")))
+		default:
+			found = append(found, finding("topic "+name, "will be created", err))
+		}
+	}
+	topic(p.Source.Topic, kadm.OpRead)
+	sourceReadable := found[len(found)-1].Verdict == OK
+	for _, name := range append(slices.Clone(plan.Sinks), p.DeadLetterTopic) {
+		topic(name, kadm.OpWrite)
+	}
+	topic(txn.ChangelogTopic(p.Name), kadm.OpRead, kadm.OpWrite)
+	topic(txn.ControlTopic(p.Name), kadm.OpRead)
+	if plan.HasResults {
+		topic(txn.ResultsTopic(p.Name), kadm.OpRead, kadm.OpWrite)
+	}
+	for _, stage := range plan.Stages[1:] {
+		topic(stage.Topic, kadm.OpRead, kadm.OpWrite, kadm.OpDelete)
+	}
+	found = append(found, finding("group "+p.Name, "", cluster.CheckGroup(ctx, p.Name)))
+	found = append(found, finding(fmt.Sprintf("transactional ids %s-*", p.Name), "", cluster.CheckTransactions(ctx, p.Name+"-@check")))
+	if sourceReadable {
+		found = append(found, sampleInput(ctx, &admin.Client{Pipeline: p, Plan: plan, Cluster: cluster, Logger: logger})...)
+	}
+	return found
+}

@@ -1,0 +1,88 @@
+package preflight
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/ops/admin"
+)
+
+// scattered stands beside the dead-letter reasons: such records are not refused, but judged apart.
+const scattered = "keys on several partitions"
+
+// flaw counts the sampled records with one fault, and keeps the first.
+type flaw struct {
+	records int
+	example string
+}
+
+type sample struct {
+	plan        *engine.Plan
+	probe       engine.Probe
+	records     int
+	flaws       map[string]flaw
+	partitionOf map[string]int32
+}
+
+func sampleInput(ctx context.Context, client *admin.Client) []Finding {
+	s := sample{plan: client.Plan, probe: client.Plan.NewProbe(), flaws: map[string]flaw{}, partitionOf: map[string]int32{}}
+	source, err := client.Source(ctx)
+	if err == nil {
+		err = client.Sample(ctx, source, s.take)
+	}
+	if err == nil && s.records == 0 {
+		return []Finding{{"input", Warning, "the topic is empty, so no record was checked"}}
+	}
+	found := []Finding{finding("input", fmt.Sprintf("sampled the latest %d records", s.records), err)}
+	for _, reason := range slices.Sorted(maps.Keys(s.flaws)) {
+		f, verdict, cure := s.flaws[reason], Warning, ""
+		switch {
+		case reason == scattered || reason == flow.KeyMismatch:
+			verdict, cure = Failed, "; correct the producer, or remove keyed_by so that semel repartitions"
+		case 2*f.records > s.records:
+			verdict = Failed
+		}
+		found = append(found, Finding{"input: " + reason, verdict, fmt.Sprintf("%d of %d records, such as %s%s", f.records, s.records, f.example, cure)})
+	}
+	return found
+}
+
+func (s *sample) take(partition int32, r *engine.Record) error {
+	s.records++
+	note := func(reason, detail string) {
+		f := s.flaws[reason]
+		if f.records++; f.example == "" {
+			f.example = fmt.Sprintf("partition %d, offset %d: %s", partition, r.Offset, detail)
+		}
+		s.flaws[reason] = f
+	}
+	checked := false
+	err := s.probe(*r, time.Now().UnixMilli(), func(name string, key []byte, _ int64) {
+		step := &s.plan.Steps[slices.IndexFunc(s.plan.Steps, func(step engine.Step) bool { return step.Name == name })]
+		if step.Stage > 0 || checked {
+			return
+		}
+		checked = true
+		wanted := step.KafkaKey(key)
+		if first, seen := s.partitionOf[string(wanted)]; !seen {
+			s.partitionOf[string(wanted)] = partition
+		} else if first != partition {
+			note(scattered, fmt.Sprintf("%.80q is on partition %d too", wanted, first))
+		}
+		if !bytes.Equal(wanted, r.Key) {
+			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", r.Key, s.plan.KeyedBy, wanted))
+		}
+	})
+	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
+		note(refusal.Reason, refusal.Error())
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,260 @@
+package shadow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/ops/admin"
+	"github.com/semel/semel/internal/pipeline/codec"
+	"github.com/semel/semel/internal/pipeline/schema"
+	"github.com/semel/semel/internal/runtime/kafka"
+)
+
+const (
+	// maxCompared bounds memory, at about 100 bytes for each.
+	maxCompared = 2_000_000
+	maxExamples = 5
+	// clockSkew is how much older than its cause a result's timestamp may be.
+	clockSkew = time.Hour
+)
+
+// DiffOptions tune a comparison. The zero value compares with the pipeline's own sink.
+type DiffOptions struct {
+	// LiveTopic holds the live job's results.
+	LiveTopic string
+	// ID names fields that identify a record in the input and in both outputs.
+	ID     []codec.Path
+	Ignore []codec.Path
+	// WarmUp replaces the reach of the steps' rules.
+	WarmUp *time.Duration
+}
+
+// Report counts ids: source records, values of the ID fields, or windows of keys.
+type Report struct {
+	Compared   int `json:"compared"`
+	Changed    int `json:"changed"`
+	OnlyLive   int `json:"only_live"`
+	OnlyShadow int `json:"only_shadow"`
+	// WarmingUp and Pending were left out. One side has not yet got as far as a pending one.
+	WarmingUp int       `json:"warming_up"`
+	Pending   int       `json:"pending"`
+	Share     float64   `json:"share"`
+	Examples  []Example `json:"examples"`
+}
+
+// Example is what each side wrote for one id.
+type Example struct {
+	ID     string   `json:"id"`
+	Live   []string `json:"live"`
+	Shadow []string `json:"shadow"`
+}
+
+const (
+	liveSide = iota
+	shadowSide
+)
+
+// side is one job's results.
+type side struct {
+	topic kafka.Topic
+	// from is the first offset that counts, by partition.
+	from []int64
+	// progress is by source partition. It is nil for another system.
+	progress []admin.Partition
+}
+
+// outcome is what both sides wrote for an id, in any order.
+type outcome struct {
+	sum   [2]uint64
+	count [2]int32
+}
+
+// matcher knows which results belong together, and which of them can be compared.
+type matcher interface {
+	// prepare returns the time from which results may matter.
+	prepare(ctx context.Context) (time.Time, error)
+	// identify returns "" for a result that is left out.
+	identify(r *engine.Record, value []byte) (string, error)
+	add(id string, side int, hash uint64, value []byte) error
+	// settled visits the outcomes that both sides have got to, and counts the others in the report.
+	settled(report *Report, visit func(id uint64, o outcome))
+}
+
+type comparison struct {
+	DiffOptions
+	live    *admin.Client
+	trial   *trial
+	sides   [2]side
+	decoder *schema.Decoder
+	// warmEnd is the event time from which the shadow knows all that the live job does.
+	warmEnd int64
+}
+
+// Diff compares the results of a pipeline's shadow with the live job's.
+func Diff(ctx context.Context, live *admin.Client, options DiffOptions) (*Report, error) {
+	c := &comparison{DiffOptions: options, live: live}
+	if err := c.open(ctx); err != nil {
+		return nil, err
+	}
+	m, err := c.newMatcher()
+	if err != nil {
+		return nil, err
+	}
+	since, err := m.prepare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var canonical []byte
+	err = c.readResults(ctx, m, since, func(id string, side int, value []byte) error {
+		if canonical = append(canonical[:0], value...); isJSON(value) {
+			canonical = codec.AppendCanonical(canonical[:0], value, c.Ignore)
+		}
+		return m.add(id, side, xxhash.Sum64(canonical), value)
+	})
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Examples: []Example{}}
+	differing := report.count(m)
+	if len(differing) > 0 {
+		err = c.readResults(ctx, m, since, func(id string, side int, value []byte) error {
+			if slices.Contains(differing, xxhash.Sum64String(id)) {
+				report.addExample(id, side, value)
+			}
+			return nil
+		})
+	}
+	return report, err
+}
+
+func (c *comparison) open(ctx context.Context) (err error) {
+	p := Of(c.live.Pipeline, 1, false)
+	shadow := &admin.Client{Pipeline: p, Cluster: c.live.Cluster, Logger: c.live.Logger}
+	if shadow.Plan, err = p.Plan(); err != nil {
+		return err
+	}
+	switch c.trial, err = currentTrial(ctx, shadow); {
+	case err != nil:
+		return err
+	case c.trial == nil:
+		return errors.New("no shadow has run; start one with `semel run --shadow 10%`")
+	case c.trial.Rules.NoOutput:
+		return errors.New("the shadow ran with --no-output, so there is nothing to compare; run it without")
+	}
+	if c.decoder, err = c.live.Pipeline.ResultDecoder(); err != nil {
+		return err
+	}
+	liveResults, shadowResults := &c.sides[liveSide], &c.sides[shadowSide]
+	shadowResults.from = c.trial.Results
+	// Progress is read before results, so that no result is expected that is not yet there.
+	if shadowResults.progress, err = shadow.Partitions(ctx, p.Name); err != nil {
+		return err
+	}
+	own, err := c.live.Partitions(ctx, c.live.Plan.Name)
+	if err != nil && !errors.Is(err, admin.ErrNoTopic) {
+		return err
+	}
+	liveTopic := cmp.Or(c.LiveTopic, resultsOf(c.live.Pipeline))
+	if liveTopic == resultsOf(c.live.Pipeline) && slices.ContainsFunc(own, func(p admin.Partition) bool { return p.Offset() >= 0 }) {
+		liveResults.progress = own
+	}
+	if liveResults.topic, err = c.live.Topic(ctx, liveTopic, "name the live job's output with --live"); err != nil {
+		return err
+	}
+	if shadowResults.topic, err = shadow.Topic(ctx, p.Sink.Kafka.Topic, "run the shadow again"); err != nil {
+		return err
+	}
+	backfilled := len(own) > 0 && own[0].Marker != nil && len(own[0].Marker.Notes) > 0
+	c.warmEnd, err = c.findWarmEnd(ctx, backfilled)
+	return err
+}
+
+func (c *comparison) newMatcher() (matcher, error) {
+	if window := c.live.Pipeline.ResultWindow(); window != nil {
+		return newWindowMatcher(c, window)
+	}
+	return &recordMatcher{comparison: c, inputs: map[uint64]input{}}, nil
+}
+
+func (c *comparison) readResults(ctx context.Context, m matcher, since time.Time, visit func(id string, side int, value []byte) error) error {
+	var decoded []byte
+	for which, s := range c.sides {
+		for partition := range s.topic.Partitions {
+			start, end, err := kafka.Bounds(ctx, c.live.Cluster, s.topic.Name, partition)
+			if err == nil && since.After(time.UnixMilli(0).Add(clockSkew)) {
+				start, err = c.live.Cluster.Offset(ctx, s.topic.Name, partition, since.Add(-clockSkew).UnixMilli())
+			}
+			if err != nil {
+				return err
+			}
+			err = kafka.Read(ctx, c.live.Cluster, s.topic, partition, max(start, at(s.from, partition)), end, func(r *engine.Record) error {
+				value, err := decode(c.decoder, &decoded, r.Value)
+				if err != nil {
+					return err
+				}
+				id, err := m.identify(r, value)
+				if err == nil && id != "" {
+					err = visit(id, which, value)
+				}
+				if err != nil {
+					return fmt.Errorf("%s/%d/%d: %w", s.topic.Name, partition, r.Offset, err)
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// count fills in the numbers, and returns the ids to show.
+func (r *Report) count(m matcher) (differing []uint64) {
+	m.settled(r, func(id uint64, o outcome) {
+		r.Compared++
+		switch {
+		case o.count[liveSide] == o.count[shadowSide] && o.sum[liveSide] == o.sum[shadowSide]:
+			return
+		case o.count[shadowSide] == 0:
+			r.OnlyLive++
+		case o.count[liveSide] == 0:
+			r.OnlyShadow++
+		default:
+			r.Changed++
+		}
+		differing = append(differing, id)
+	})
+	r.Share = float64(len(differing)) / math.Max(float64(r.Compared), 1)
+	slices.Sort(differing)
+	return differing[:min(len(differing), maxExamples)]
+}
+
+func (r *Report) addExample(id string, side int, value []byte) {
+	index := slices.IndexFunc(r.Examples, func(e Example) bool { return e.ID == id })
+	if index < 0 {
+		index, r.Examples = len(r.Examples), append(r.Examples, Example{ID: id, Live: []string{}, Shadow: []string{}})
+	}
+	values := &r.Examples[index].Live
+	if side == shadowSide {
+		values = &r.Examples[index].Shadow
+	}
+	*values = append((*values)[max(len(*values)-maxExamples+1, 0):], strings.ToValidUTF8(string(value), "\uFFFD"))
+}
+
+// at is 0 for a partition that was added later.
+func at(offsets []int64, partition int32) int64 {
+	if int(partition) < len(offsets) {
+		return offsets[partition]
+	}
+	return 0
+}

@@ -1,0 +1,44 @@
+package shadow
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/pipeline/codec"
+	"github.com/semel/semel/internal/pipeline/schema"
+)
+
+func isJSON(value []byte) bool { return gjson.ValidBytes(value) }
+
+// decode returns a record as JSON. One that cannot be decoded is compared as it is.
+func decode(decoder *schema.Decoder, buffer *[]byte, record []byte) ([]byte, error) {
+	if decoder == nil {
+		return record, nil
+	}
+	decoded, err := decoder.Decode((*buffer)[:0], record)
+	switch {
+	case errors.Is(err, engine.ErrUnavailable):
+		return nil, err
+	case err == nil:
+		*buffer, record = decoded, decoded
+	}
+	return record, nil
+}
+
+// textsAt returns the text of each field, or the path of the first that is missing.
+func textsAt(value []byte, paths []codec.Path) (texts []string, missing string) {
+	for _, path := range paths {
+		field := gjson.ParseBytes(value)
+		for _, name := range path {
+			field = field.Get(gjson.Escape(name))
+		}
+		if field.Type == gjson.Null {
+			return nil, strings.Join(path, ".")
+		}
+		texts = append(texts, field.String())
+	}
+	return texts, ""
+}

@@ -1,0 +1,225 @@
+package overlay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/semel/semel/internal/base/crashpoint"
+	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/state"
+	"github.com/semel/semel/txn"
+)
+
+const (
+	// flushEvery is how long changes gather, and so about how long a restore's tail is. Under heavy
+	// traffic they gather until they fill a batch, since stores take a few large ones more cheaply.
+	flushEvery, heavyFlushEvery = time.Second, 4 * time.Second
+	// verifyEvery is how soon an idle follower notices that its store is away or has lost data.
+	verifyEvery = 5 * time.Second
+
+	callLimit     = 5 * time.Second
+	limitPerEntry = 300 * time.Microsecond
+	limitPerByte  = 200 * time.Nanosecond
+)
+
+// follower carries one partition's committed changes to one store.
+type follower struct {
+	partition *Partition
+	store     *store
+	bell      wait.Bell
+
+	verifiedAt, flushedAt time.Time
+	batch                 []state.Entry
+
+	// The partition's lock guards the rest.
+
+	// checkpoint is the last one seen. It is trusted until a read finds that it has gone back.
+	checkpoint state.Checkpoint
+	trusted    bool
+	// pos is a position in the table below which the store lacks nothing.
+	pos position
+	// losses counts the times that the store was found to have lost data.
+	losses int
+}
+
+// caughtUp needs the partition's lock.
+func (f *follower) caughtUp() bool {
+	return f.trusted && f.checkpoint.Changelog != "" && f.checkpoint.Offset >= f.partition.needed
+}
+
+// behind reports whether the store is known to lack what has left the table.
+func (f *follower) behind() bool {
+	f.partition.mu.Lock()
+	defer f.partition.mu.Unlock()
+	return (f.trusted || f.checkpoint.Changelog != "") && f.checkpoint.Offset < f.partition.needed
+}
+
+func (f *follower) run(ctx context.Context) error {
+	var pace wait.Backoff
+	for f.store.health.Await(ctx) == nil {
+		switch err := f.step(ctx); {
+		case errors.Is(err, txn.ErrRefused):
+			return err
+		case err == nil:
+			pace.Reset()
+		case pace.Sleep(ctx) != nil:
+			return nil //nolint:nilerr // The partition has ended.
+		default:
+			// A write that failed may have taken effect.
+			f.verifiedAt = time.Time{}
+		}
+	}
+	return nil
+}
+
+func (f *follower) step(ctx context.Context) error {
+	p := f.partition
+	p.mu.Lock()
+	checkpoint, trusted, caughtUp, pos, last := f.checkpoint, f.trusted, f.caughtUp(), f.pos, p.lastCommit()
+	p.mu.Unlock()
+	pause := flushEvery - time.Since(f.flushedAt)
+	if int64(last.pos-pos) > p.stores.batchBudget()/8 {
+		pause = heavyFlushEvery - time.Since(f.flushedAt)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case !trusted || time.Since(f.verifiedAt) >= verifyEvery:
+		return f.verify(ctx, last)
+	case !caughtUp:
+		return f.catchUp(ctx, checkpoint)
+	case checkpoint.Offset >= last.offset:
+		return f.bell.Await(ctx, verifyEvery-time.Since(f.verifiedAt))
+	case pause > 0 && p.impatient.Load() == 0 && int64(last.pos-pos) < p.stores.batchBudget():
+		return f.bell.Await(ctx, pause)
+	default:
+		return f.flush(ctx, checkpoint, pos)
+	}
+}
+
+func (f *follower) readCheckpoint(ctx context.Context, limit time.Duration) (checkpoint state.Checkpoint, err error) {
+	log := f.partition.log
+	_, err = f.partition.stores.call(ctx, f.store, "checkpoint", 0, limit, func(ctx context.Context) error {
+		checkpoint, err = f.store.Checkpoint(ctx, log.Partition)
+		return err
+	})
+	switch {
+	case errors.Is(err, state.ErrUnusable):
+		err = f.store.refusal(err)
+	case err == nil && checkpoint != state.Checkpoint{} && checkpoint.Changelog != log.Topic.ID.String():
+		err = f.store.refusal(fmt.Errorf("it holds a checkpoint from another changelog (topic id %s, while %s has %s): that topic was recreated, "+
+			"or another pipeline uses the store; give this pipeline an empty store of its own", checkpoint.Changelog, log.Topic.Name, log.Topic.ID))
+	}
+	return checkpoint, err
+}
+
+func (f *follower) verify(ctx context.Context, last commit) error {
+	checkpoint, err := f.readCheckpoint(ctx, callLimit)
+	if err != nil {
+		return err
+	}
+	if log := f.partition.log; checkpoint.Offset > last.offset {
+		_, end, err := log.Bounds(ctx)
+		if err != nil {
+			return err
+		}
+		if checkpoint.Offset > end {
+			return f.store.refusal(fmt.Errorf("it has applied %s/%d up to offset %d, which now ends at %d, so Kafka has lost committed records; "+
+				"empty the store to go on from what Kafka still has", log.Topic.Name, log.Partition, checkpoint.Offset, end))
+		}
+	}
+	f.adopt(checkpoint)
+	return nil
+}
+
+// adopt takes a checkpoint that the store has just confirmed.
+func (f *follower) adopt(checkpoint state.Checkpoint) {
+	p := f.partition
+	defer p.stores.changed.Notify()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if checkpoint.Incarnation != f.checkpoint.Incarnation || checkpoint.Offset < f.checkpoint.Offset {
+		f.losses++
+		f.pos = 0
+	}
+	for i := len(p.commits) - 1; i >= 0; i-- {
+		if p.commits[i].offset <= checkpoint.Offset {
+			f.pos = max(f.pos, p.commits[i].pos)
+			break
+		}
+	}
+	f.checkpoint, f.trusted, f.verifiedAt = checkpoint, true, time.Now()
+}
+
+// flush writes the table's changes from pos on, up to a batch of them.
+func (f *follower) flush(ctx context.Context, previous state.Checkpoint, pos position) error {
+	p := f.partition
+	p.mu.Lock()
+	upTo := p.lastCommit()
+	for _, c := range p.commits {
+		if c.offset > previous.Offset && c.pos >= pos+position(p.stores.batchBudget()) {
+			upTo = c
+			break
+		}
+	}
+	p.mu.Unlock()
+	horizon := f.gather(p.table, pos, upTo)
+	// The table may have dropped a part of the range meanwhile.
+	if f.behind() {
+		clear(f.batch)
+		return nil
+	}
+	f.flushedAt = time.Now()
+	if err := f.apply(ctx, previous, advanced(previous, upTo, horizon)); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	f.pos = max(f.pos, upTo.pos)
+	p.mu.Unlock()
+	p.stores.changed.Notify()
+	return nil
+}
+
+// gather fills the batch with each key's value as of a commit. All get that commit's version: a
+// later batch then has a higher one, and two writers that reach the same commit write the same.
+func (f *follower) gather(t *table, from position, upTo commit) (horizon int64) {
+	marker, _ := f.partition.Marker()
+	f.batch = f.batch[:0]
+	t.each(from, upTo.pos, func(e state.Entry, _ byte) {
+		if e.Version = upTo.version; !needless(&e, marker.Horizon) {
+			f.batch = append(f.batch, e)
+		}
+	})
+	return marker.Horizon
+}
+
+func advanced(c state.Checkpoint, upTo commit, horizon int64) state.Checkpoint {
+	c.Offset, c.Version, c.Horizon, c.Marker = upTo.offset, max(c.Version, upTo.version), horizon, cmp.Or(upTo.marker, c.Marker)
+	c.Nonce = rand.Uint32()
+	return c
+}
+
+// apply writes the batch and then the checkpoint.
+func (f *follower) apply(ctx context.Context, previous, next state.Checkpoint) error {
+	defer clear(f.batch)
+	limit := callLimit
+	for i := range f.batch {
+		limit += limitPerEntry + time.Duration(len(f.batch[i].Value))*limitPerByte
+	}
+	p := f.partition
+	_, err := p.stores.call(ctx, f.store, "write", len(f.batch), limit, func(ctx context.Context) error {
+		return f.store.Apply(ctx, p.log.Partition, previous, next, f.batch)
+	})
+	if err != nil {
+		return err
+	}
+	if len(f.batch) > 0 {
+		crashpoint.Reach(crashpoint.AfterCheckpoint)
+	}
+	f.adopt(next)
+	return nil
+}
