@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -14,7 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const kafkaVersion = "4.3.1"
+// KafkaVersion is the release that brokers run: $SEMEL_TEST_KAFKA_VERSION, or else one that is known to
+// strand transactions.
+func KafkaVersion() string { return cmp.Or(os.Getenv("SEMEL_TEST_KAFKA_VERSION"), "4.3.1") }
 
 // KafkaOptions configure a broker. It always has a plaintext listener, at Addr.
 type KafkaOptions struct {
@@ -25,6 +28,8 @@ type KafkaOptions struct {
 	FullSpeed bool
 	// Beside, if set, is a broker whose cluster this one joins as the second.
 	Beside *Kafka
+	// JVM adds flags, and Artifacts adds Maven's "group:artifact:version" to the class path.
+	JVM, Artifacts []string
 }
 
 // Listener is a further listener of a broker.
@@ -47,7 +52,7 @@ type Kafka struct {
 
 // StartKafka starts a broker with no topics.
 func StartKafka(options KafkaOptions) (*Kafka, error) {
-	jars, err := classPath("kafka-"+kafkaVersion, "org.apache.kafka:kafka_2.13:"+kafkaVersion, "org.slf4j:slf4j-simple:1.7.36")
+	jars, err := kafkaClassPath(options.Artifacts)
 	if err != nil {
 		return nil, err
 	}
@@ -69,10 +74,20 @@ func StartKafka(options KafkaOptions) (*Kafka, error) {
 		jvm = []string{"-Xmx2g", "-XX:+UseParallelGC"}
 	}
 	k.command = func() (*exec.Cmd, error) {
-		return exec.Command("java", slices.Concat(jvm, common, []string{"kafka.Kafka", "server.properties"})...), nil
+		return exec.Command("java", slices.Concat(jvm, options.JVM, common, []string{"kafka.Kafka", "server.properties"})...), nil
 	}
 	k.ready = k.listed
 	return k, k.Start()
+}
+
+func kafkaClassPath(artifacts []string) (string, error) {
+	jars, err := classPath("kafka-"+KafkaVersion(), "org.apache.kafka:kafka_2.13:"+KafkaVersion(), "org.slf4j:slf4j-simple:1.7.36")
+	for i := 0; i < len(artifacts) && err == nil; i++ {
+		var more string
+		more, err = classPath(strings.ReplaceAll(artifacts[i], ":", "-"), artifacts[i])
+		jars += string(os.PathListSeparator) + more
+	}
+	return jars, err
 }
 
 func (k *Kafka) configure(options KafkaOptions) error {
