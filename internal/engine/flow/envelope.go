@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
@@ -12,6 +13,9 @@ import (
 const (
 	envelopeFormat = 1
 	maxSenders     = 1 << 20
+	// signature follows the format byte in every format after the first. It tells an envelope of a
+	// newer release, which must not be lost, from a stranger's record, which must not stop the pipeline.
+	signature = "\xf5sml"
 )
 
 type envelopeKind byte
@@ -67,10 +71,10 @@ func (v *envelope) append(dst []byte) []byte {
 // parse decodes an envelope, and its record into the given storage. Both point into data.
 func (v *envelope) parse(data []byte, into *engine.Record) error {
 	r := wire.NewReader(data)
-	if format := r.Byte(); format > envelopeFormat {
+	if format := r.Byte(); format > envelopeFormat && bytes.HasPrefix(data[1:], []byte(signature)) {
 		return fmt.Errorf("%w: it has format %d, and this release reads format %d; upgrade semel", state.ErrUnusable, format, envelopeFormat)
-	} else if format == 0 {
-		r.Fail()
+	} else if format != envelopeFormat {
+		return errNoEnvelope
 	}
 	*v = envelope{kind: envelopeKind(r.Byte()), sender: int32(r.Int())}
 	e := &v.element
