@@ -23,7 +23,7 @@ type Access struct {
 	announced     []uint64
 	announcedKeys []byte
 	announcedEnds []int
-	// wanted holds the keys for the next read. Each stands in the table as absent until then.
+	// wanted holds the keys for the next read. Each stands in the journal as absent until then.
 	wanted [][]byte
 	// answers are held back until the store's checkpoint has been checked.
 	answers []state.Entry
@@ -53,7 +53,7 @@ func (a *Access) Want(key []byte) {
 
 func (a *Access) findAnnounced() {
 	p, from := a.partition, 0
-	p.table.warmRecords(a.announced)
+	p.journal.warmRecords(a.announced)
 	if p.filter.complete.Load() {
 		p.filter.warm(a.announced)
 	}
@@ -67,11 +67,11 @@ func (a *Access) findAnnounced() {
 // find returns the key's record, which is nil if the key is certainly new.
 func (a *Access) find(key []byte, hash uint64) record {
 	p := a.partition
-	r, _, _ := p.table.find(key, hash)
+	r, _, _ := p.journal.find(key, hash)
 	if r != nil || p.filter.certainlyNew(hash) || !a.fits(key, nil) {
 		return r
 	}
-	a.wanted = append(a.wanted, p.table.put(&state.Entry{Key: key, Flags: state.Removed}, hash, true))
+	a.wanted = append(a.wanted, p.journal.put(&state.Entry{Key: key, Flags: state.Removed}, hash, true))
 	return nil
 }
 
@@ -104,8 +104,8 @@ func (a *Access) Load() error {
 		e := &a.answers[i]
 		hash := hashOf(e.Key)
 		// The key may have been written since it was wanted.
-		if r, _, _ := p.table.find(e.Key, hash); e.Version >= floor && (r == nil || r.cached()) {
-			p.table.put(e, hash, true)
+		if r, _, _ := p.journal.find(e.Key, hash); e.Version >= floor && (r == nil || r.cached()) {
+			p.journal.put(e, hash, true)
 		}
 	}
 	clear(a.wanted)
@@ -145,7 +145,7 @@ func (a *Access) Scan(from, to []byte, limit int) ([]state.Entry, error) {
 	return found[:min(limit, len(found))], a.err
 }
 
-// scanPage merges one page of the store with the table's timers in the same range. The result is
+// scanPage merges one page of the store with the journal's timers in the same range. The result is
 // whole up to its limit-th entry.
 func (a *Access) scanPage(from, to []byte, limit int) (page []state.Entry, next []byte) {
 	p := a.partition
@@ -168,7 +168,7 @@ func (a *Access) scanPage(from, to []byte, limit int) (page []state.Entry, next 
 			return false
 		}
 		key := []byte(name)
-		r, _, _ := p.table.find(key, hashOf(key))
+		r, _, _ := p.journal.find(key, hashOf(key))
 		if e := r.entry(); e.Flags&state.Removed == 0 {
 			e.Key, e.Value = key, bytes.Clone(e.Value)
 			page = append(page, e)

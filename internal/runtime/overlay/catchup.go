@@ -10,9 +10,9 @@ import (
 	"github.com/semel/semel/txn"
 )
 
-var errCaughtUp = errors.New("the table has the rest")
+var errCaughtUp = errors.New("the journal has the rest")
 
-// catchUp feeds the store from the changelog, a batch at a time, until the table has the rest.
+// catchUp feeds the store from the changelog, a batch at a time, until the journal has the rest.
 func (f *follower) catchUp(ctx context.Context, checkpoint state.Checkpoint) error {
 	p := f.partition
 	start, end, err := p.log.Bounds(ctx)
@@ -23,7 +23,7 @@ func (f *follower) catchUp(ctx context.Context, checkpoint state.Checkpoint) err
 	if checkpoint == (state.Checkpoint{}) || checkpoint.Offset < start {
 		return f.startOver(ctx, checkpoint, marker, start, end)
 	}
-	gathered := p.stores.newTable()
+	gathered := p.stores.newJournal()
 	put := func(e *state.Entry) { gathered.put(e, hashOf(e.Key), false) }
 	err = replay(ctx, p.log, checkpoint.Offset, committed, marker, put, func(c commit) error {
 		if gathered.memory() < p.stores.batchBudget() && c.offset < committed {
@@ -34,7 +34,7 @@ func (f *follower) catchUp(ctx context.Context, checkpoint state.Checkpoint) err
 		if err := f.apply(ctx, checkpoint, next); err != nil {
 			return err
 		}
-		if checkpoint, gathered = next, p.stores.newTable(); !f.behind() {
+		if checkpoint, gathered = next, p.stores.newJournal(); !f.behind() {
 			return errCaughtUp
 		}
 		return nil

@@ -9,10 +9,10 @@ import (
 )
 
 func (p *Partition) overBudget() bool {
-	return p.table.memory()+p.timerBytes > p.stores.tableBudget() && len(p.table.chunks) > 1
+	return p.journal.memory()+p.timerBytes > p.stores.journalBudget() && len(p.journal.chunks) > 1
 }
 
-// Trim drops the oldest entries that some store holds, until the table fits its budget, and reports
+// Trim drops the oldest entries that some store holds, until the journal fits its budget, and reports
 // whether it does. A store that lacks them stops serving, and catches up from the changelog.
 func (p *Partition) Trim() bool {
 	for p.overBudget() {
@@ -30,7 +30,7 @@ func (p *Partition) MakeRoom(ctx context.Context) error { return p.hurry(ctx, p.
 
 // releaseOldest raises what is needed of a store, so that the oldest chunk can go.
 func (p *Partition) releaseOldest() (horizon int64, released bool) {
-	end := p.table.oldestEnd()
+	end := p.journal.oldestEnd()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	lowest := int64(math.MaxInt64)
@@ -54,7 +54,7 @@ func (p *Partition) dropOldest(horizon int64) {
 	p.filter.mu.Lock()
 	defer p.filter.mu.Unlock()
 	p.filter.fit(p.stores.filterBudget(), horizon)
-	p.table.dropOldest(func(records []record, hashes []uint64) {
+	p.journal.dropOldest(func(records []record, hashes []uint64) {
 		p.filter.warm(hashes)
 		for i, r := range records {
 			e := r.entry()

@@ -16,13 +16,13 @@ const (
 	blockMultiple = 64
 )
 
-// filter is a Bloom filter of the live keys that have left the table. A key that is in neither is
+// filter is a Bloom filter of the live keys that have left the journal. A key that is in neither is
 // certainly new, and costs no store read.
 //
 // It has a few generations, so that one can be dropped once all its keys have expired. When none
 // has, the newest is overfilled: more keys are then read from the store, and no answer is wrong.
 type filter struct {
-	// complete is set once the keys from before the restore are in. From then on only the table's
+	// complete is set once the keys from before the restore are in. From then on only the journal's
 	// writer uses the filter, and until then it needs the lock.
 	complete atomic.Bool
 	mu       sync.Mutex

@@ -37,10 +37,11 @@ type follower struct {
 
 	// The partition's lock guards the rest.
 
-	// checkpoint is the last one seen. It is trusted until a read finds that it has gone back.
+	// checkpoint is the last one that the store showed. It is trusted until a read shows an older one,
+	// which means that the store has lost data.
 	checkpoint state.Checkpoint
 	trusted    bool
-	// pos is a position in the table below which the store lacks nothing.
+	// pos is how far into the journal the store has been written. The next batch starts here.
 	pos position
 	// losses counts the times that the store was found to have lost data.
 	losses int
@@ -51,7 +52,7 @@ func (f *follower) caughtUp() bool {
 	return f.trusted && f.checkpoint.Changelog != "" && f.checkpoint.Offset >= f.partition.needed
 }
 
-// behind reports whether the store is known to lack what has left the table.
+// behind reports whether the store is known to lack what has left the journal.
 func (f *follower) behind() bool {
 	f.partition.mu.Lock()
 	defer f.partition.mu.Unlock()
@@ -155,7 +156,7 @@ func (f *follower) adopt(checkpoint state.Checkpoint) {
 	f.checkpoint, f.trusted, f.verifiedAt = checkpoint, true, time.Now()
 }
 
-// flush writes the table's changes from pos on, up to a batch of them.
+// flush writes the journal's changes from pos on, up to a batch of them.
 func (f *follower) flush(ctx context.Context, previous state.Checkpoint, pos position) error {
 	p := f.partition
 	p.mu.Lock()
@@ -167,8 +168,8 @@ func (f *follower) flush(ctx context.Context, previous state.Checkpoint, pos pos
 		}
 	}
 	p.mu.Unlock()
-	horizon := f.gather(p.table, pos, upTo)
-	// The table may have dropped a part of the range meanwhile.
+	horizon := f.gather(p.journal, pos, upTo)
+	// The journal may have dropped a part of the range meanwhile.
 	if f.behind() {
 		clear(f.batch)
 		return nil
@@ -184,12 +185,13 @@ func (f *follower) flush(ctx context.Context, previous state.Checkpoint, pos pos
 	return nil
 }
 
-// gather fills the batch with each key's value as of a commit. All get that commit's version: a
-// later batch then has a higher one, and two writers that reach the same commit write the same.
-func (f *follower) gather(t *table, from position, upTo commit) (horizon int64) {
+// gather fills the batch with the value that each changed key had at a commit. If a key was written
+// by commits 5 and 6, and the batch ends at commit 7, the store gets the value of 6 under version 7.
+// So each batch outranks the one before, and two instances that reach the same commit write the same.
+func (f *follower) gather(j *journal, from position, upTo commit) (horizon int64) {
 	marker, _ := f.partition.Marker()
 	f.batch = f.batch[:0]
-	t.each(from, upTo.pos, func(e state.Entry, _ byte) {
+	j.each(from, upTo.pos, func(e state.Entry, _ byte) {
 		if e.Version = upTo.version; !needless(&e, marker.Horizon) {
 			f.batch = append(f.batch, e)
 		}

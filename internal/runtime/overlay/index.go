@@ -5,7 +5,7 @@ const (
 	slotSize = 8
 )
 
-// slot holds a part of a key's hash, and the low bits of its record's position. A table spans less
+// slot holds a part of a key's hash, and the low bits of its record's position. A journal spans less
 // than 4 GiB, so those are enough. An empty slot has no tag.
 type slot struct{ tag, low uint32 }
 

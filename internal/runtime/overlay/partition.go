@@ -30,23 +30,24 @@ type Partition struct {
 	// floor is the version of the last reset.
 	floor int64
 
-	table  *table
-	filter filter
-	// timers orders the table's timer keys.
+	journal *journal
+	filter  filter
+	// timers orders the journal's timer keys.
 	timers     btree.Set[string]
 	timerBytes int64
-	// restoredFrom is where the table began. The filter lacks the keys before it.
+	// restoredFrom is the changelog offset from which the restore filled the journal. Keys that were
+	// last written before it are not in the filter at first.
 	restoredFrom int64
-	// cut is the position up to which the table has gone into transactions.
+	// cut is how far into the journal the committer has taken changes.
 	cut position
 	// impatient counts those who wait for the followers.
 	impatient atomic.Int32
 
 	mu sync.Mutex
-	// needed is the changelog offset that a store must have reached to serve. The table has every
+	// needed is the changelog offset that a store must have reached to serve. The journal has every
 	// change from there on.
 	needed int64
-	// commits are the places in the table where a checkpoint can stand, oldest first.
+	// commits are the places in the journal where a checkpoint can stand, oldest first.
 	commits   []commit
 	marker    *txn.Marker
 	followers []*follower
@@ -81,7 +82,7 @@ func (p *Partition) Run(ctx context.Context) error {
 }
 
 func (p *Partition) put(e *state.Entry) {
-	p.table.put(e, hashOf(e.Key), false)
+	p.journal.put(e, hashOf(e.Key), false)
 	if e.Key[0] == state.TimerPrefix {
 		before := p.timers.Len()
 		p.timers.Insert(string(e.Key))
@@ -94,13 +95,13 @@ type Mark = position
 
 // Seal ends a unit of work: what has been written so far may now be committed.
 func (p *Partition) Seal() Mark {
-	p.table.sealed = p.table.end
-	return p.table.sealed
+	p.journal.sealed = p.journal.end
+	return p.journal.sealed
 }
 
 // Cut writes the changes since the last cut, up to a seal, to a transaction with the given horizon.
 func (p *Partition) Cut(to Mark, horizon int64, w *txn.Writer) {
-	p.table.each(p.cut, to, func(e state.Entry, writes byte) {
+	p.journal.each(p.cut, to, func(e state.Entry, writes byte) {
 		if !needless(&e, horizon) {
 			w.Add(&e, writes >= oftenWritten)
 		}
@@ -108,7 +109,8 @@ func (p *Partition) Cut(to Mark, horizon int64, w *txn.Writer) {
 	p.cut = to
 }
 
-// needless reports whether nobody will miss an entry: it has expired, and so has every older value.
+// needless reports whether an entry can be left unwritten: it has expired, and so has any older value
+// of its key that a store would go on showing.
 func needless(e *state.Entry, horizon int64) bool {
 	return e.Expiry < horizon && e.Flags&state.FixedExpiry != 0 && e.Key[0] != state.HistoryPrefix
 }
@@ -124,7 +126,7 @@ func (p *Partition) Committed(marker *txn.Marker, encodedMarker []byte, offset i
 
 // addCommit keeps about one commit for each chunk, however small they are.
 func (p *Partition) addCommit(c commit) {
-	if n := len(p.commits); n >= 2 && p.commits[n-1].pos-p.commits[n-2].pos < p.table.stride() {
+	if n := len(p.commits); n >= 2 && p.commits[n-1].pos-p.commits[n-2].pos < p.journal.stride() {
 		p.commits = p.commits[:n-1]
 	}
 	p.commits = append(p.commits, c)

@@ -69,7 +69,7 @@ func (p *Partition) Obstacles() string {
 }
 
 // read repeats a call until a store answers it with a checkpoint that covers all that has left the
-// table. Only the last call's answer counts, and in it only entries from the returned version on.
+// journal. Only the last call's answer counts, and in it only entries from the returned version on.
 func (a *Access) read(operation string, keys int, call func(context.Context, state.Store) (state.Checkpoint, error)) (floor int64, err error) {
 	p := a.partition
 	for {

@@ -26,7 +26,7 @@ var errLongTail = errors.New("the tail does not fit in memory")
 // Restore reads the changelog from the stores' checkpoints to its end, and reports the offsets that
 // remain. The partition is nil if the changelog has no marker yet.
 func (s *Stores) Restore(ctx context.Context, log txn.Changelog, progress func(remaining int64)) (*Partition, txn.Head, error) {
-	p := &Partition{stores: s, log: log, table: s.newTable()}
+	p := &Partition{stores: s, log: log, journal: s.newJournal()}
 	for _, st := range s.all {
 		p.followers = append(p.followers, &follower{partition: p, store: st, bell: wait.NewBell()})
 	}
@@ -45,7 +45,7 @@ func (s *Stores) Restore(ctx context.Context, log txn.Changelog, progress func(r
 	err = p.loadTail(ctx, tailStart(head, checkpoints), head, progress)
 	if errors.Is(err, errLongTail) {
 		// With nothing in memory, the followers stream the tail into the stores.
-		p.table, p.timerBytes = s.newTable(), 0
+		p.journal, p.timerBytes = s.newJournal(), 0
 		p.timers.Clear()
 		err = p.loadTail(ctx, head.MarkerEnd, head, progress)
 	}

@@ -26,9 +26,9 @@ const (
 	startLimit = 20 * time.Second
 
 	// Of a partition's memory, the rest is for the batches on their way to the stores.
-	tablePercent  = 36
-	filterPercent = 30
-	maxTableBytes = 1 << 30
+	journalPercent  = 36
+	filterPercent   = 30
+	maxJournalBytes = 1 << 30
 )
 
 // Config configures Stores. The callbacks may be nil.
@@ -49,9 +49,9 @@ type Stores struct {
 	all []*store
 	// changed tells of a store's health and of a follower's progress.
 	changed wait.Signal
-	// share is a partition's memory.
-	share   atomic.Int64
-	serving atomic.Pointer[store]
+	// perPartition is the memory that each partition may use.
+	perPartition atomic.Int64
+	serving      atomic.Pointer[store]
 	// filterTurn lets one partition at a time complete its filter, so that live records do not wait
 	// behind that work however much of it there is.
 	filterTurn chan struct{}
@@ -133,17 +133,21 @@ func (st *store) refusal(cause error) error {
 	return fmt.Errorf("%w: the store %s: %w", txn.ErrRefused, st.Name(), cause)
 }
 
-// Divide shares the memory among a number of partitions.
-func (s *Stores) Divide(partitions int) { s.share.Store(s.cfg.Memory / int64(max(partitions, 1))) }
+// Divide splits the memory among a number of partitions.
+func (s *Stores) Divide(partitions int) {
+	s.perPartition.Store(s.cfg.Memory / int64(max(partitions, 1)))
+}
 
-func (s *Stores) tableBudget() int64  { return min(s.share.Load()*tablePercent/100, maxTableBytes) }
-func (s *Stores) filterBudget() int64 { return s.share.Load() * filterPercent / 100 }
+func (s *Stores) journalBudget() int64 {
+	return min(s.perPartition.Load()*journalPercent/100, maxJournalBytes)
+}
+func (s *Stores) filterBudget() int64 { return s.perPartition.Load() * filterPercent / 100 }
 
 // batchBudget is about the most that a follower writes in one call.
-func (s *Stores) batchBudget() int64 { return min(s.tableBudget()/4, 4<<20) }
+func (s *Stores) batchBudget() int64 { return min(s.journalBudget()/4, 4<<20) }
 
-func (s *Stores) newTable() *table {
-	return newTable(uint(min(max(bits.Len64(uint64(s.cfg.Memory))-12, 7), 16)))
+func (s *Stores) newJournal() *journal {
+	return newJournal(uint(min(max(bits.Len64(uint64(s.cfg.Memory))-12, 7), 16)))
 }
 
 // call times one call to a store, and takes the store out of service if it fails.

@@ -9,19 +9,19 @@ import (
 	"github.com/semel/semel/state"
 )
 
-func write(t *table, key, value string) {
-	t.put(&state.Entry{Key: []byte(key), Value: []byte(value)}, hashOf([]byte(key)), false)
+func write(j *journal, key, value string) {
+	j.put(&state.Entry{Key: []byte(key), Value: []byte(value)}, hashOf([]byte(key)), false)
 }
 
 func TestAFlushHasOneWriteForAHotKey(t *testing.T) {
-	table := newTable(10)
+	journal := newJournal(10)
 	for n := range 5000 {
-		write(table, "hot", fmt.Sprint(n))
-		write(table, fmt.Sprint("cold", n), "")
-		table.sealed = table.end
+		write(journal, "hot", fmt.Sprint(n))
+		write(journal, fmt.Sprint("cold", n), "")
+		journal.sealed = journal.end
 	}
 	var hot []string
-	table.each(0, table.sealed, func(e state.Entry, _ byte) {
+	journal.each(0, journal.sealed, func(e state.Entry, _ byte) {
 		if string(e.Key) == "hot" {
 			hot = append(hot, string(e.Value))
 		}
@@ -31,18 +31,18 @@ func TestAFlushHasOneWriteForAHotKey(t *testing.T) {
 	}
 }
 
-func TestAKeyIsInTheTableUntilItIsReportedGone(t *testing.T) {
+func TestAKeyIsInTheJournalUntilItIsReportedGone(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		table, want := newTable(uint(7+seed%7)), map[string]string{}
+		journal, want := newJournal(uint(7+seed%7)), map[string]string{}
 		for n := range 5000 {
 			key := fmt.Sprint("k", random.IntN(1500))
 			want[key] = fmt.Sprint(n)
-			if write(table, key, want[key]); random.IntN(10) == 0 {
-				table.sealed = table.end
+			if write(journal, key, want[key]); random.IntN(10) == 0 {
+				journal.sealed = journal.end
 			}
-			for table.memory() > 32<<10 && len(table.chunks) > 1 {
-				table.dropOldest(func(records []record, hashes []uint64) {
+			for journal.memory() > 32<<10 && len(journal.chunks) > 1 {
+				journal.dropOldest(func(records []record, hashes []uint64) {
 					for i, r := range records {
 						if key := string(r.key()); want[key] != string(r.entry().Value) || hashes[i] != hashOf(r.key()) {
 							t.Fatalf("seed %d: %s left as %s, and was %s", seed, key, r.entry().Value, want[key])
@@ -55,13 +55,13 @@ func TestAKeyIsInTheTableUntilItIsReportedGone(t *testing.T) {
 		got := map[string]string{}
 		for n := range 1500 {
 			key := fmt.Append(nil, "k", n)
-			table.warmRecords([]uint64{hashOf(key)})
-			if r, _, _ := table.find(key, hashOf(key)); r != nil {
+			journal.warmRecords([]uint64{hashOf(key)})
+			if r, _, _ := journal.find(key, hashOf(key)); r != nil {
 				got[string(key)] = string(r.entry().Value)
 			}
 		}
 		if !maps.Equal(got, want) {
-			t.Fatalf("seed %d: the table has %d keys, want %d, or other values", seed, len(got), len(want))
+			t.Fatalf("seed %d: the journal has %d keys, want %d, or other values", seed, len(got), len(want))
 		}
 	}
 }

@@ -14,7 +14,7 @@ var hashSeed = maphash.MakeSeed()
 
 func hashOf(key []byte) uint64 { return maphash.Bytes(hashSeed, key) }
 
-// position is a place in a table. It only grows, and each chunk starts at a multiple of the stride.
+// position is a place in a journal. It only grows, and each chunk starts at a multiple of the stride.
 type position uint64
 
 // record is an entry in a chunk: a header, the key and the value.
@@ -52,12 +52,12 @@ func (r record) fill(e *state.Entry, writes byte) {
 	copy(r[r.keyEnd():], e.Value)
 }
 
-// table is a log of entries in the order that they were written, with an index of each key's newest.
+// journal is a log of entries in the order that they were written, with an index of each key's newest.
 // Being a log, it can give the changes between any two commits, and drops its oldest part cheaply.
 // It has no pointer for each entry, so the collector does not walk it.
 //
 // One goroutine writes, and reads without the lock. Others call only each, below the sealed position.
-type table struct {
+type journal struct {
 	mu     sync.Mutex
 	shift  uint
 	chunks [][]byte
@@ -67,27 +67,27 @@ type table struct {
 	index              index
 }
 
-// newTable returns a table whose chunks are 1<<shift bytes. A larger record has a chunk to itself.
-func newTable(shift uint) *table { return &table{shift: shift, index: newIndex(minSlots)} }
+// newJournal returns a journal whose chunks are 1<<shift bytes. A larger record has a chunk to itself.
+func newJournal(shift uint) *journal { return &journal{shift: shift, index: newIndex(minSlots)} }
 
-func (t *table) stride() position { return 1 << t.shift }
+func (j *journal) stride() position { return 1 << j.shift }
 
-func (t *table) memory() int64 { return t.chunkBytes + t.index.memory() }
+func (j *journal) memory() int64 { return j.chunkBytes + j.index.memory() }
 
-func (t *table) at(pos position) record {
-	return t.chunks[(pos-t.start)>>t.shift][pos&(t.stride()-1):]
+func (j *journal) at(pos position) record {
+	return j.chunks[(pos-j.start)>>j.shift][pos&(j.stride()-1):]
 }
 
 // find returns the key's newest record and its slot, or nil and the slot that it would get.
-func (t *table) find(key []byte, hash uint64) (r record, pos position, slot int) {
+func (j *journal) find(key []byte, hash uint64) (r record, pos position, slot int) {
 	tag := tagOf(hash)
-	for slot = t.index.home(tag); ; slot = t.index.after(slot) {
-		switch held := t.index.slots[slot]; held.tag {
+	for slot = j.index.home(tag); ; slot = j.index.after(slot) {
+		switch held := j.index.slots[slot]; held.tag {
 		case 0:
 			return nil, 0, slot
 		case tag:
-			pos = t.widen(held.low)
-			if r = t.at(pos); bytes.Equal(r.key(), key) {
+			pos = j.widen(held.low)
+			if r = j.at(pos); bytes.Equal(r.key(), key) {
 				return r, pos, slot
 			}
 		}
@@ -95,27 +95,27 @@ func (t *table) find(key []byte, hash uint64) (r record, pos position, slot int)
 }
 
 // widen restores a position from its low half, which is all that the index keeps.
-func (t *table) widen(low uint32) position { return t.start + position(low-uint32(t.start)) }
+func (j *journal) widen(low uint32) position { return j.start + position(low-uint32(j.start)) }
 
 // warmRecords reads the memory that finding these keys will need. Go has no prefetch instruction, but
 // the CPU overlaps reads that do not depend on each other.
-func (t *table) warmRecords(hashes []uint64) {
-	t.index.warm(hashes)
+func (j *journal) warmRecords(hashes []uint64) {
+	j.index.warm(hashes)
 	for _, hash := range hashes {
-		if held := t.index.slots[t.index.home(tagOf(hash))]; held.tag == tagOf(hash) {
-			t.index.warmth += uint32(t.at(t.widen(held.low))[headerSize])
+		if held := j.index.slots[j.index.home(tagOf(hash))]; held.tag == tagOf(hash) {
+			j.index.warmth += uint32(j.at(j.widen(held.low))[headerSize])
 		}
 	}
 }
 
-// put makes e the key's newest entry, and returns the table's copy of the key.
-func (t *table) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
-	old, oldPos, slot := t.find(e.Key, hash)
+// put makes e the key's newest entry, and returns the journal's copy of the key.
+func (j *journal) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
+	old, oldPos, slot := j.find(e.Key, hash)
 	var writes byte
 	if old != nil {
 		writes = old[writesAt]
 	}
-	open := old != nil && oldPos >= t.sealed
+	open := old != nil && oldPos >= j.sealed
 	if !cached && (!open || writes == 0) && writes < math.MaxUint8 {
 		writes++
 	}
@@ -124,42 +124,42 @@ func (t *table) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
 		old.fill(e, writes)
 		return old.key()
 	}
-	t.mu.Lock()
-	r, pos := t.allocate(size)
+	j.mu.Lock()
+	r, pos := j.allocate(size)
 	if old != nil {
 		binary.LittleEndian.PutUint32(old[newerAt:], uint32(pos-oldPos))
 	}
-	t.mu.Unlock()
+	j.mu.Unlock()
 	binary.LittleEndian.PutUint32(r[valueSizeAt:], uint32(len(e.Value)))
 	binary.LittleEndian.PutUint16(r[keySizeAt:], uint16(len(e.Key)))
 	copy(r[headerSize:], e.Key)
 	r.fill(e, writes)
-	t.index.set(slot, tagOf(hash), uint32(pos))
+	j.index.set(slot, tagOf(hash), uint32(pos))
 	return r.key()
 }
 
-func (t *table) allocate(size int) (record, position) {
-	last := len(t.chunks) - 1
-	if last < 0 || len(t.chunks[last])+size > cap(t.chunks[last]) {
+func (j *journal) allocate(size int) (record, position) {
+	last := len(j.chunks) - 1
+	if last < 0 || len(j.chunks[last])+size > cap(j.chunks[last]) {
 		last++
-		t.chunks = append(t.chunks, make([]byte, 0, max(size, int(t.stride()))))
-		t.chunkBytes += int64(cap(t.chunks[last]))
-		t.end = t.start + position(last)<<t.shift
+		j.chunks = append(j.chunks, make([]byte, 0, max(size, int(j.stride()))))
+		j.chunkBytes += int64(cap(j.chunks[last]))
+		j.end = j.start + position(last)<<j.shift
 	}
-	pos, used := t.end, len(t.chunks[last])
-	t.chunks[last] = t.chunks[last][:used+size]
-	t.end += min(position(size), t.stride())
-	return t.chunks[last][used:], pos
+	pos, used := j.end, len(j.chunks[last])
+	j.chunks[last] = j.chunks[last][:used+size]
+	j.end += min(position(size), j.stride())
+	return j.chunks[last][used:], pos
 }
 
 // each visits what was written in a range, as of its end: once for each key, and without what is
 // only cached. The entries stay valid. What has been dropped is left out.
-func (t *table) each(from, to position, visit func(e state.Entry, writes byte)) {
+func (j *journal) each(from, to position, visit func(e state.Entry, writes byte)) {
 	for from < to {
-		t.mu.Lock()
-		from = max(from, t.start)
-		base := from &^ (t.stride() - 1)
-		chunk := t.chunks[(base-t.start)>>t.shift]
+		j.mu.Lock()
+		from = max(from, j.start)
+		base := from &^ (j.stride() - 1)
+		chunk := j.chunks[(base-j.start)>>j.shift]
 		for from < to && int(from-base) < len(chunk) {
 			r := record(chunk[from-base:])
 			if newer := r.newer(); !r.cached() && (newer == 0 || from+newer >= to) {
@@ -167,35 +167,35 @@ func (t *table) each(from, to position, visit func(e state.Entry, writes byte)) 
 			}
 			from += position(r.size())
 		}
-		t.mu.Unlock()
-		from = base + t.stride()
+		j.mu.Unlock()
+		from = base + j.stride()
 	}
 }
 
 // oldestEnd is the position after the last record of the oldest chunk.
-func (t *table) oldestEnd() position { return t.start + min(position(len(t.chunks[0])), t.stride()) }
+func (j *journal) oldestEnd() position { return j.start + min(position(len(j.chunks[0])), j.stride()) }
 
-// dropOldest removes the oldest chunk, and reports the keys that leave the table with it, some at a time.
-func (t *table) dropOldest(leave func(records []record, hashes []uint64)) {
-	chunk := t.chunks[0]
+// dropOldest removes the oldest chunk, and reports the keys that leave the journal with it, some at a time.
+func (j *journal) dropOldest(leave func(records []record, hashes []uint64)) {
+	chunk := j.chunks[0]
 	records, hashes, lows := make([]record, 0, lookupsAtOnce), make([]uint64, 0, lookupsAtOnce), make([]uint32, 0, lookupsAtOnce)
 	for at := 0; at < len(chunk); {
 		r := record(chunk[at:])
 		if r.newer() == 0 {
-			records, hashes, lows = append(records, r), append(hashes, hashOf(r.key())), append(lows, uint32(t.start)+uint32(at))
+			records, hashes, lows = append(records, r), append(hashes, hashOf(r.key())), append(lows, uint32(j.start)+uint32(at))
 		}
 		if at += r.size(); len(records) < lookupsAtOnce && at < len(chunk) {
 			continue
 		}
-		t.index.warm(hashes)
+		j.index.warm(hashes)
 		for i, hash := range hashes {
-			t.index.remove(tagOf(hash), lows[i])
+			j.index.remove(tagOf(hash), lows[i])
 		}
 		leave(records, hashes)
 		records, hashes, lows = records[:0], hashes[:0], lows[:0]
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.chunks[0] = nil
-	t.chunks, t.start, t.chunkBytes = t.chunks[1:], t.start+t.stride(), t.chunkBytes-int64(cap(chunk))
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.chunks[0] = nil
+	j.chunks, j.start, j.chunkBytes = j.chunks[1:], j.start+j.stride(), j.chunkBytes-int64(cap(chunk))
 }
