@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -17,13 +18,30 @@ import (
 
 const password = "correct-horse-battery"
 
-// securedKafka denies what no ACL allows, except on its plaintext listener and to the test certificate.
-func securedKafka(t *testing.T, certificates *stack.Certificates) *stack.Kafka {
+// securedKafka is one broker with a listener for each way in. It denies what no ACL allows, except
+// on its plaintext listener, to the test certificate, and to the user semel.
+type securedKafka struct {
+	*stack.Kafka
+	certificates *stack.Certificates
+	issuer       *issuer
+	kdc          *stack.KDC
+}
+
+const (
+	// credentialLifetime is that of a token or a ticket.
+	credentialLifetime = 6 * time.Second
+	// reauthentication is how often the broker makes a client show one again.
+	reauthentication = 3 * time.Second
+)
+
+func startSecuredKafka(t *testing.T) *securedKafka {
+	certificates, err := stack.NewCertificates()
+	harness.Check(t, err)
 	key, errKey := os.ReadFile(certificates.KeyFile)
 	certificate, errCertificate := os.ReadFile(certificates.CertFile)
 	harness.Check(t, errors.Join(errKey, errCertificate))
 	const scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-	return harness.PrivateKafka(t, stack.KafkaOptions{
+	options := stack.KafkaOptions{
 		Listeners: []stack.Listener{{Name: "TLS", Protocol: "SSL"}, {Name: "MUTUAL", Protocol: "SSL"}, {Name: "SASL", Protocol: "SASL_SSL"}},
 		Settings: map[string]string{
 			"ssl.keystore.type": "PEM", "ssl.keystore.location": harness.WriteFile(t, "broker.pem", string(key)+string(certificate)),
@@ -34,9 +52,30 @@ func securedKafka(t *testing.T, certificates *stack.Certificates) *stack.Kafka {
 			"listener.name.sasl.scram-sha-256.sasl.jaas.config": scram,
 			"listener.name.sasl.scram-sha-512.sasl.jaas.config": scram,
 			"authorizer.class.name":                             "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-			"super.users":                                       "User:ANONYMOUS;User:certified",
+			"super.users":                                       "User:ANONYMOUS;User:certified;User:semel",
 		},
-	})
+	}
+	k := &securedKafka{certificates: certificates, issuer: startIssuer(t, certificates), kdc: startKDC(t)}
+	k.addOAuthListener(t, &options)
+	k.addKerberosListener(t, &options)
+	k.Kafka = harness.PrivateKafka(t, options)
+	return k
+}
+
+// newJob returns a job whose pipeline comes in by a listener, with further settings under kafka.
+func (k *securedKafka) newJob(t *testing.T, listener, settings string) *job {
+	j := newJobOn(t, harness.Connect(t, k.Addr))
+	j.connection, j.source = fmt.Sprintf("brokers: [%q], %s", k.Listeners[listener], settings), "time: {field: event_time}"
+	return j
+}
+
+// wantRefused checks that a run fails and says why, and that no secret shows.
+func (j *job) wantRefused(why ...string) {
+	j.t.Helper()
+	shown := j.semel("run", "--log-level", "debug").Want(1, why...).Stderr + j.semel("describe").Want(0).Stdout
+	if strings.Contains(shown, password) || strings.Contains(shown, tokenStart) {
+		j.t.Errorf("a secret is in:\n%s", shown)
+	}
 }
 
 // grant gives the ACLs that docs/security.md lists.
@@ -62,9 +101,10 @@ func (j *job) grant(admin *kadm.Client) {
 
 func TestSecuredKafka(t *testing.T) {
 	t.Parallel()
-	certificates, err := stack.NewCertificates()
-	harness.Check(t, err)
-	server := securedKafka(t, certificates)
+	server := startSecuredKafka(t)
+	t.Run("oauthbearer", server.testOAuth)
+	t.Run("gssapi", server.testKerberos)
+	certificates := server.certificates
 	admin := kadm.NewClient(harness.Connect(t, server.Addr).NewClient())
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		altered, err := admin.AlterUserSCRAMs(harness.Context(t), nil, []kadm.UpsertSCRAM{{User: "app", Mechanism: mechanism, Iterations: 4096, Password: password}})
@@ -75,8 +115,7 @@ func TestSecuredKafka(t *testing.T) {
 		return fmt.Sprintf("%s, sasl: {mechanism: %s, username: app, password: %s}", trust, mechanism, password)
 	}
 	secured := func(t *testing.T, listener, settings string) *job {
-		j := newJobOn(t, harness.Connect(t, server.Addr))
-		j.connection, j.source = fmt.Sprintf("brokers: [%q], %s", server.Listeners[listener], settings), "time: {field: event_time}"
+		j := server.newJob(t, listener, settings)
 		j.send(click("a", "ann", 0), click("b", "ann", 0))
 		return j
 	}
@@ -112,12 +151,6 @@ func TestSecuredKafka(t *testing.T) {
 		"no certificate":    {"MUTUAL", trust, "cannot reach Kafka"},
 		"wrong password":    {"SASL", sasl("scram-sha-512", "wrong-"+password), "SASL_AUTHENTICATION_FAILED"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			j := secured(t, way[0], way[1])
-			refused := j.semel("run", "--log-level", "debug").Want(1, way[2])
-			if shown := refused.Stderr + j.semel("describe").Want(0).Stdout; strings.Contains(shown, password) {
-				t.Errorf("the password is in:\n%s", shown)
-			}
-		})
+		t.Run(name, func(t *testing.T) { secured(t, way[0], way[1]).wantRefused(way[2]) })
 	}
 }

@@ -41,7 +41,7 @@ func (k Kafka) ClientOptions() (options []kgo.Opt) {
 		options = append(options, kgo.DialTLSConfig(k.TLS))
 	}
 	if k.SASL != nil {
-		options = append(options, kgo.SASL(k.SASL.mechanism()))
+		options = append(options, kgo.SASL(k.SASL.Mechanism))
 	}
 	return options
 }

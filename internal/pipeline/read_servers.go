@@ -133,19 +133,27 @@ func readRegistry(v value) (r *Registry) {
 			TLS:      readTLS(m.get("tls")),
 		}
 		for _, item := range m.need("url", `"http://host:8081"`).list() {
-			text := item.text()
-			switch address, err := url.Parse(text); {
-			case text == "":
-			case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
-				item.fail("write http://host:8081 or https://host", "is not an HTTP URL")
-			case address.User != nil:
-				item.fail("move them to username and password", "holds credentials")
-			default:
-				r.URLs = append(r.URLs, text)
+			if address := item.httpURL("write http://host:8081 or https://host", "username and password"); address != "" {
+				r.URLs = append(r.URLs, address)
 			}
 		}
 	})
 	return r
+}
+
+// httpURL returns a URL that is safe to print. credentialKeys says where a password goes instead.
+func (v value) httpURL(hint, credentialKeys string) string {
+	text := v.text()
+	switch address, err := url.Parse(text); {
+	case text == "":
+	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
+		v.fail(hint, "is not an HTTP URL")
+	case address.User != nil:
+		v.fail("move them to "+credentialKeys, "holds credentials")
+	default:
+		return text
+	}
+	return ""
 }
 
 func readHTTP(v value) (h HTTP) {
