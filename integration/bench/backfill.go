@@ -36,7 +36,7 @@ func (c semel) backfill(b *bench, s *scope) figures {
 	file := c.pipelineFile(b, s, a, harness.FreeAddr(s))
 
 	dir, began := s.TempDir(), time.Now()
-	process := harness.Command{Dir: dir, Args: []string{"backfill", file, "--input", past.Name()}}.Start(s)
+	process := harness.Command{Program: b.program, Dir: dir, Args: []string{"backfill", file, "--input", past.Name()}}.Start(s)
 	<-process.Done()
 	took := time.Since(began)
 	process.Wait().Want(0)

@@ -1,7 +1,7 @@
 // Bench measures the real binary on real servers, beside any peers. A figure counts only if the
 // oracle accepts the output that it was measured on. docs/testing.md describes the method.
 //
-//	go run ./integration/bench [-rows REGEXP] [-records N] [-runs N] [-peer 'NAME=COMMAND']...
+//	go run ./integration/bench [-rows REGEXP] [-records N] [-runs N] [-against BINARY] [-peer 'NAME=COMMAND']...
 package main
 
 import (
@@ -24,6 +24,7 @@ type options struct {
 	seed          uint64
 	live          time.Duration
 	peers         []peer
+	against       string
 	logs          string
 	list          bool
 }
@@ -58,6 +59,7 @@ func parse(args []string) (o options, err error) {
 		o.peers = append(o.peers, peer{name, command})
 		return nil
 	})
+	flags.StringVar(&o.against, "against", "", "also measure each row with this other semel `binary`, in turns")
 	flags.IntVar(&o.records, "records", 4_000_000, "the size of a backlog; every row scales with it")
 	flags.IntVar(&o.runs, "runs", 3, "how often to measure each row")
 	flags.Uint64Var(&o.seed, "seed", 1, "the seed of the workloads")
@@ -96,6 +98,7 @@ func run(args []string, out io.Writer) error {
 		for n := range o.runs {
 			for _, r := range rows {
 				s := &scope{name: "bench" + r.name, logs: o.logs}
+				b.program = r.program
 				if err := s.run(func() { results[r.name] = append(results[r.name], r.measure(b, s)) }); err != nil {
 					failures = append(failures, fmt.Errorf("%s, run %d: %w", r.name, n+1, err))
 					log.Print(failures[len(failures)-1])

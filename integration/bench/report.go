@@ -83,7 +83,8 @@ func report(out io.Writer, rows []row, results map[string][]figures) error {
 			label = "\t"
 		}
 		for _, other := range rows {
-			if !r.rival && other.rival && other.contest == r.contest && len(results[other.name]) > 0 {
+			compared := !r.rival && other.rival && other.contest == r.contest || other.name == otherBuild+r.name
+			if compared && len(results[other.name]) > 0 {
 				ours, _, _ := spread(runs, 0)
 				theirs, _, _ := spread(results[other.name], 0)
 				fmt.Fprintf(table, "\t\t%.2f\t\ttimes the %s of %s\n", ours/theirs, runs[0][0].name, other.name)

@@ -8,7 +8,9 @@ type row struct {
 	// contest names the rows that are compared: dedup, distinct, delay, or none.
 	contest string
 	// rival marks a row that the others of its contest are divided by.
-	rival   bool
+	rival bool
+	// program, if set, is the semel binary to measure in place of this tree's.
+	program string
 	measure func(*bench, *scope) figures
 }
 
@@ -56,9 +58,19 @@ var rows = []row{
 	{name: "restart-10x", about: "the same with ten million keys, in turns with a million", measure: measureRestartGrowth},
 }
 
-// selectRows returns the rows that were asked for, and one for each peer in each of their contests.
+// otherBuild starts the names of the rows that -against adds.
+const otherBuild = "other/"
+
+// selectRows returns the rows that were asked for, their twins for -against, and one for each peer in each of their contests.
 func (o options) selectRows() []row {
 	selected := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !o.rows.MatchString(r.name) })
+	if o.against != "" {
+		var paired []row
+		for _, r := range selected {
+			paired = append(paired, r, row{name: otherBuild + r.name, about: o.against, program: o.against, measure: r.measure})
+		}
+		selected = paired
+	}
 	for _, contest := range []string{"dedup", "distinct", "delay"} {
 		if !slices.ContainsFunc(selected, func(r row) bool { return r.contest == contest }) {
 			continue

@@ -19,7 +19,9 @@ type bench struct {
 	options
 	scope                *scope
 	kafkaAddr, hbaseAddr string
-	backlogs             map[string]*backlog
+	// program is that of the row being measured.
+	program  string
+	backlogs map[string]*backlog
 }
 
 func (b *bench) kafka(s *scope) *harness.Broker {

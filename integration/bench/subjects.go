@@ -82,7 +82,7 @@ http: {listen: %q}
 func (c semel) start(b *bench, s *scope, a assignment) *running {
 	listen := harness.FreeAddr(s)
 	file := c.pipelineFile(b, s, a, listen)
-	r := &running{command: harness.Command{Args: []string{"run", file, "--instance", "bench"}}, listen: listen}
+	r := &running{command: harness.Command{Program: b.program, Args: []string{"run", file, "--instance", "bench"}}, listen: listen}
 	r.process = r.command.Start(s)
 	s.Logf("%s is process %d, at http://%s", a.name, r.process.PID(), listen)
 	return r
