@@ -2,7 +2,7 @@
 FROM golang:1.26-bookworm
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
-      openjdk-17-jre-headless maven redis-server redis-sentinel mariadb-server chromium prometheus kcat procps \
+      openjdk-17-jdk-headless maven redis-server redis-sentinel mariadb-server chromium prometheus kcat procps \
       krb5-kdc krb5-admin-server krb5-user \
  && rm -rf /var/lib/apt/lists/*
 WORKDIR /src

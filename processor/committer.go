@@ -2,7 +2,7 @@ package processor
 
 import (
 	"context"
-	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +28,7 @@ func (p *Processor) commitForever(ctx context.Context) {
 	if p.changed.Until(ctx, p.isJoined) != nil {
 		return
 	}
+	var warnedAt time.Time
 	for pace := (wait.Backoff{}); ; {
 		began := time.Now()
 		err := p.group.Check(ctx)
@@ -37,7 +38,8 @@ func (p *Processor) commitForever(ctx context.Context) {
 		if ctx.Err() != nil || p.fail(err) {
 			return
 		}
-		if p.commitFault.Swap(&err) == nil {
+		if p.commitFault.Swap(&err) == nil || time.Since(warnedAt) > explainEvery {
+			warnedAt = time.Now()
 			p.log.Warn("cannot commit; trying again", zap.Error(err))
 		}
 		if time.Since(began) > time.Second {
@@ -50,27 +52,30 @@ func (p *Processor) commitForever(ctx context.Context) {
 }
 
 func (p *Processor) produce(ctx context.Context) error {
-	usable, interrupt := context.WithCancelCause(ctx)
-	defer interrupt(nil)
 	producer, err := p.cluster.NewProducer(ctx, kafka.ProducerConfig{
-		ID: p.plan.Name + "-" + p.cfg.Instance, Timeout: p.cfg.TransactionTimeout,
-		Topics: p.topics.Load().Written(), Group: p.plan.Name,
-		Interrupted: func() { interrupt(errors.New("the connection to Kafka was lost")) },
+		ID: p.plan.Name + "-" + p.cfg.Instance, Timeout: p.cfg.TransactionTimeout, Topics: p.topics.Load().Written(),
 	})
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
 	p.commitFault.Store(nil)
-	for last := (time.Time{}); ; last = time.Now() {
-		shares, err := p.awaitShares(usable, last)
-		if err != nil {
-			return err
+	for last := (time.Time{}); err == nil; {
+		var shares []*share
+		if shares, err = p.awaitShares(ctx, last); err != nil {
+			break
 		}
-		if err := p.commit(ctx, producer, shares); err != nil {
-			return err
+		began, sent, full := time.Now(), 0, false
+		for _, sh := range shares {
+			sent, full = sent+sh.bytes, full || sh.bytes >= p.perTask(p.size.limit())
 		}
+		if err = p.commit(ctx, producer, shares); err == nil {
+			last = time.Now()
+			err = producer.Ready(ctx)
+		}
+		p.size.learn(sent, full && err == nil, time.Since(began))
 	}
+	return err
 }
 
 // awaitShares commits at once when traffic is light, and lets work gather under a backlog.
@@ -103,11 +108,15 @@ func gapFor(sessions []*session) time.Duration {
 	return gap
 }
 
+// takeShares leaves some tasks for the next transaction, if they sealed their work under a larger limit.
 func (p *Processor) takeShares(sessions []*session) []*share {
+	rand.Shuffle(len(sessions), func(i, j int) { sessions[i], sessions[j] = sessions[j], sessions[i] })
 	shares := make([]*share, len(sessions))
 	var cutting sync.WaitGroup
-	for i, s := range sessions {
+	for i, room := 0, 2*p.size.limit(); i < len(sessions) && room > 0; i++ {
+		s := sessions[i]
 		if w, due := s.outbox.take(); due {
+			room -= w.bytes
 			cutting.Go(func() {
 				var err error
 				if shares[i], err = s.cut(w); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/state"
+	"github.com/semel/semel/txn"
 )
 
 // Defaults of Config.
@@ -29,6 +30,8 @@ type Config struct {
 	Brokers []string
 	// ClientOptions go to every Kafka client. Use them for TLS and SASL.
 	ClientOptions []kgo.Opt
+	// Topics says how the topics that are missing are created.
+	Topics txn.TopicSettings
 
 	// Instance tells this process from the others of the pipeline. Keep it across restarts, and a
 	// restart gets its partitions back at once. Of two with one id, the older stops with an error.
@@ -93,7 +96,7 @@ func (c Config) withDefaults(plan *engine.Plan) (Config, error) {
 }
 
 func (c Config) check(plan *engine.Plan) error {
-	var problems []error
+	problems := []error{c.Topics.Validate()}
 	if len(c.Brokers) == 0 {
 		problems = append(problems, errors.New("no Kafka broker is named; set Brokers"))
 	}

@@ -70,7 +70,7 @@ func TestChangelogsOfEarlierReleasesOpen(t *testing.T) {
 		fixtures = append(fixtures, *writeFixture)
 		synctest.Test(t, func(t *testing.T) {
 			k := newKeptRun(t)
-			k.check(k.broker.Connect(new(simulation.Health)).Create(t.Context(), "in", 1, nil))
+			k.check(k.broker.Connect(new(simulation.Health)).Create(t.Context(), kafka.NewTopic{Name: "in", Partitions: 1}))
 			k.send("ann", "京|home", 1*time.Second)
 			k.send("bob", "京|home", 20*time.Second)
 			k.send("bob", "京|home", 21*time.Second)

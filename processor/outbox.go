@@ -11,9 +11,6 @@ import (
 	"github.com/semel/semel/internal/runtime/overlay"
 )
 
-// pendingBytes bounds the work that all tasks together have sealed for the next transaction.
-const pendingBytes = 16 << 20
-
 // progress is how far a session has come at a seal.
 type progress struct {
 	mark     overlay.Mark

@@ -68,8 +68,9 @@ func sizeOf(r *engine.Record) int {
 	return size
 }
 
-func checkSize(topic *kafka.Topic, size int) error {
-	if size > topic.MaxRecord() {
+func checkSize(topic *kafka.Topic, key, value []byte, headers ...engine.Header) error {
+	if !topic.Takes(key, value, headers...) {
+		size := sizeOf(&engine.Record{Key: key, Value: value, Headers: headers})
 		return fmt.Errorf("%d bytes do not fit the max.message.bytes of %s, which is %d", size, topic.Name, topic.MaxBatch)
 	}
 	return nil
@@ -86,9 +87,6 @@ func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
 	if origin.Offset >= 0 {
 		source = o.sourceOf(o.topics.Stages[0].Name, origin)
 	}
-	if err := checkSize(topic, sizeOf(r)+len(source)); err != nil {
-		return err
-	}
 	o.headers = o.headers[:0]
 	for _, h := range r.Headers {
 		if h.Key != engine.SourceHeader {
@@ -98,13 +96,16 @@ func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
 	if source != nil {
 		o.headers = append(o.headers, engine.Header{Key: engine.SourceHeader, Value: source})
 	}
+	if err := checkSize(topic, r.Key, r.Value, o.headers...); err != nil {
+		return err
+	}
 	o.add(topic, kafka.ByKey(origin.Partition), r.Key, r.Value, o.headers...)
 	o.counts.Out++
 	return nil
 }
 
 func (o *output) Result(r *engine.Record, _ engine.Origin) error {
-	if err := checkSize(&o.topics.Results, len(r.Key)+len(r.Value)); err != nil {
+	if err := checkSize(&o.topics.Results, r.Key, r.Value); err != nil {
 		return err
 	}
 	o.add(&o.topics.Results, o.partition, r.Key, r.Value)
@@ -117,7 +118,7 @@ func (o *output) Result(r *engine.Record, _ engine.Origin) error {
 
 func (o *output) Forward(stage int, partition int32, value []byte) error {
 	topic := &o.topics.Stages[stage]
-	if err := checkSize(topic, len(value)); err != nil {
+	if err := checkSize(topic, nil, value); err != nil {
 		return err
 	}
 	o.add(topic, partition, nil, value)
@@ -133,18 +134,22 @@ func (o *output) deadLetter(r *engine.Record, from string, origin engine.Origin,
 	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
 	}
-	kept := *r
-	if room := max(0, topic.MaxRecord()-len(detail)-len(source)-256); sizeOf(r) > room {
-		kept = truncated(r, room)
-		detail += engine.TruncatedNote + fmt.Sprintf("%d bytes to fit %s", sizeOf(r), topic.Name)
+	headersOf := func(kept *engine.Record) []engine.Header {
+		own := slices.DeleteFunc(slices.Clone(kept.Headers), func(h engine.Header) bool {
+			return h.Key == engine.ReasonHeader || h.Key == engine.DetailHeader || h.Key == engine.SourceHeader
+		})
+		return append(own,
+			engine.Header{Key: engine.ReasonHeader, Value: []byte(reason)},
+			engine.Header{Key: engine.DetailHeader, Value: []byte(detail)},
+			engine.Header{Key: engine.SourceHeader, Value: source})
 	}
-	headers := slices.DeleteFunc(slices.Clone(kept.Headers), func(h engine.Header) bool {
-		return h.Key == engine.ReasonHeader || h.Key == engine.DetailHeader || h.Key == engine.SourceHeader
-	})
-	o.add(topic, origin.Partition%topic.Partitions, kept.Key, kept.Value, append(headers,
-		engine.Header{Key: engine.ReasonHeader, Value: []byte(reason)},
-		engine.Header{Key: engine.DetailHeader, Value: []byte(detail)},
-		engine.Header{Key: engine.SourceHeader, Value: source})...)
+	kept, headers := *r, headersOf(r)
+	if !topic.Takes(r.Key, r.Value, headers...) {
+		kept = truncated(r, max(0, topic.MaxRecord()-len(detail)-len(source)-256))
+		detail += engine.TruncatedNote + fmt.Sprintf("%d bytes to fit %s", sizeOf(r), topic.Name)
+		headers = headersOf(&kept)
+	}
+	o.add(topic, origin.Partition%topic.Partitions, kept.Key, kept.Value, headers...)
 	if o.counts.DeadLetters == nil {
 		o.counts.DeadLetters = map[string]int64{}
 	}

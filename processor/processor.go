@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
@@ -46,6 +46,10 @@ type Processor struct {
 	ends ends
 
 	topics atomic.Pointer[txn.Topics]
+	// describing lets one refresh of the topics run at a time. The last good one began at describedAt.
+	describing  *semaphore.Weighted
+	describedAt time.Time
+	size        *transactionSize
 	// sealed rings when a task has work to commit.
 	sealed wait.Bell
 	// changed tells of an assignment, and of a sink's health or progress.
@@ -82,8 +86,9 @@ func New(t *topology.Topology, cfg Config) (*Processor, error) {
 		cfg.Stores = []state.Store{pebble.New(pebble.Config{Dir: DefaultStateDir, Pipeline: plan.Name, Retention: cfg.Retention, Logger: cfg.Logger})}
 	}
 	p := &Processor{plan: plan, cfg: cfg, log: cfg.Logger, sealed: wait.NewBell(), claim: newClaim(cfg.Instance), tasks: map[int32]*task{}}
+	p.describing, p.size = semaphore.NewWeighted(1), newTransactionSize(cfg.TransactionTimeout)
 	p.dial = func(ctx context.Context) (kafka.Cluster, error) {
-		return kafka.Dial(ctx, cfg.Brokers, cfg.ClientOptions)
+		return kafka.Dial(ctx, cfg.Brokers, cfg.ClientOptions, cfg.Logger)
 	}
 	p.stores = overlay.New(overlay.Config{
 		Stores: cfg.Stores, Memory: cfg.Memory, Logger: cfg.Logger,
@@ -123,9 +128,6 @@ func (p *Processor) Run(ctx context.Context) error {
 	}
 	err := p.connect(running)
 	if err == nil {
-		err = p.signClaim(running)
-	}
-	if err == nil {
 		err = p.join(serving)
 	}
 	if err != nil {
@@ -134,6 +136,7 @@ func (p *Processor) Run(ctx context.Context) error {
 		background.Go(func() { p.commitForever(serving) })
 		background.Go(func() { p.defendClaim(running) })
 		background.Go(func() { p.watchTopics(running) })
+		background.Go(func() { p.sweepForever(running) })
 		background.Go(func() { p.watchFailover(running) })
 		if p.ends != nil {
 			background.Go(func() { stop(p.reachEnd(running)) })
@@ -147,30 +150,6 @@ func (p *Processor) Run(ctx context.Context) error {
 		err = nil
 	}
 	return errors.Join(err, p.close())
-}
-
-// connect tries all servers at once, so that one that is out of reach is named soon.
-func (p *Processor) connect(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return p.stores.AwaitStart(ctx) })
-	group.Go(func() error { return p.awaitSinks(ctx) })
-	group.Go(func() error {
-		cluster, err := p.dial(ctx)
-		if err != nil {
-			return err
-		}
-		p.cluster = cluster
-		topics, err := p.refreshTopics(ctx)
-		if err != nil {
-			return err
-		}
-		if _, err := p.readFailover(ctx); err != nil || !p.cfg.UntilEnd {
-			return err
-		}
-		p.ends, err = endsOf(ctx, cluster, topics.Stages[0])
-		return err
-	})
-	return group.Wait()
 }
 
 func (p *Processor) close() error {

@@ -263,7 +263,7 @@ func (s *session) seal(force bool) (err error) {
 }
 
 func (s *session) awaitRoom() error {
-	limit := s.perTask(pendingBytes)
+	limit := s.perTask(s.size.limit())
 	if s.state.Trim() && s.outbox.memory() < limit {
 		return context.Cause(s.reading)
 	}

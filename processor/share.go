@@ -15,6 +15,8 @@ import (
 type share struct {
 	part   txn.Part
 	counts Commit
+	// bytes is the memory of the work that it was cut from.
+	bytes int
 	// ended is given nil if the transaction is known to be committed.
 	ended func(error)
 }
@@ -55,7 +57,7 @@ func (s *session) cut(w work) (*share, error) {
 	if err != nil {
 		return nil, err
 	}
-	sh := &share{counts: w.counts, part: txn.Part{
+	sh := &share{counts: w.counts, bytes: w.bytes, part: txn.Part{
 		Log: s.changelog, Changes: changes.Close(encoded), Known: s.ledger.known, Outputs: w.batches, Offsets: offsets, Lease: s.lease,
 	}}
 	sh.ended = func(err error) {

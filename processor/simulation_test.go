@@ -94,7 +94,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if w.job.Window != nil {
 		w.sinks = []*simulation.Sink{simulation.NewSink(dice, "mysql"), simulation.NewSink(dice, "redis")}
 	}
-	w.must(w.broker.Connect(new(simulation.Health)).Create(t.Context(), "in", sourcePartitions, nil))
+	w.must(w.broker.Connect(new(simulation.Health)).Create(t.Context(), kafka.NewTopic{Name: "in", Partitions: sourcePartitions}))
 	return w
 }
 

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/txn"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 	// explainAfter is how long a task waits before the log says what for.
 	explainAfter = time.Second
 	explainEvery = 30 * time.Second
+	// A first refusal is looked at again after secondLookAfter, and forgotten after doubtFor.
+	secondLookAfter, doubtFor = time.Second, 10 * time.Minute
 )
 
 var errLeaseEnded = errors.New("the partition is no longer this instance's")
@@ -61,11 +64,19 @@ func (t *task) run() {
 	defer close(t.done)
 	defer t.endLease(errLeaseEnded)
 	var pace wait.Backoff
+	var refusedAt time.Time
 	for {
 		began := time.Now()
 		s, err := t.restore(t.working)
 		if err == nil {
 			err = s.run()
+		}
+		// A broker that has just woken gives stale offsets, so a refusal counts only when it is repeated.
+		if errors.Is(err, txn.ErrRefused) && time.Since(refusedAt) > doubtFor {
+			refusedAt = time.Now()
+			if wait.Sleep(t.working, secondLookAfter) == nil {
+				continue
+			}
 		}
 		if t.working.Err() != nil || t.fail(err) {
 			return

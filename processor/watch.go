@@ -21,12 +21,38 @@ const (
 
 var errTopicsChanged = errors.New("a topic was recreated or given more partitions")
 
+// refreshTopics describes the topics as they are now. Tasks that ask together share one answer.
 func (p *Processor) refreshTopics(ctx context.Context) (*txn.Topics, error) {
-	topics, err := txn.Prepare(ctx, p.cluster, txn.TopicSpec{Plan: p.plan, DeadLetters: p.cfg.DeadLetterTopic, Retention: p.cfg.Retention})
+	asked := time.Now()
+	if err := p.describing.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer p.describing.Release(1)
+	if p.describedAt.After(asked) {
+		return p.topics.Load(), nil
+	}
+	began := time.Now()
+	topics, err := txn.Prepare(ctx, p.cluster, txn.TopicSpec{
+		Plan: p.plan, DeadLetters: p.cfg.DeadLetterTopic, Retention: p.cfg.Retention, Settings: p.cfg.Topics, Running: p.topics.Load() != nil,
+	})
 	if err == nil {
+		p.describedAt = began
 		p.topics.Store(topics)
 	}
 	return topics, err
+}
+
+// sweepForever ends the pipeline's transactions that a broker has left open. They block readers, and
+// the instance or command that wrote them may not come back.
+func (p *Processor) sweepForever(ctx context.Context) {
+	sweeper := p.cluster.NewSweeper(p.plan.Name + "-")
+	for warnedAt := (time.Time{}); wait.Sleep(ctx, kafka.SweepEvery) == nil; {
+		// Any other fault is an outage, which the tasks report.
+		if err := sweeper.Sweep(ctx, p.topics.Load().Written()); errors.Is(err, kafka.ErrStranded) && time.Since(warnedAt) > explainEvery {
+			warnedAt = time.Now()
+			p.log.Warn("readers are blocked", zap.Error(err))
+		}
+	}
 }
 
 // watchTopics restores the tasks whose topics have changed under them, which judges the change. It

@@ -14,19 +14,9 @@ const AutoFailover = "auto"
 // FailoverSetting is the key, in the control topic, of the store that is chosen by hand.
 const FailoverSetting = "failover"
 
-var controlConfigs = map[string]string{"cleanup.policy": "compact"}
-
-// Set writes a setting to a pipeline's control topic.
+// Set writes a setting to a pipeline's control topic, which must exist.
 func Set(ctx context.Context, cluster kafka.Cluster, pipeline, key, value string) error {
-	topic := ControlTopic(pipeline)
-	found, err := cluster.Describe(ctx, topic)
-	if err == nil && len(found) == 0 {
-		err = cluster.Create(ctx, topic, 1, controlConfigs)
-	}
-	if err != nil {
-		return err
-	}
-	return cluster.Append(ctx, topic, 0, []byte(key), []byte(value))
+	return cluster.Append(ctx, ControlTopic(pipeline), 0, []byte(key), []byte(value))
 }
 
 // Setting returns a setting, which is empty if it was never set, and the offset of the control topic

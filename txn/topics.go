@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/semel/semel/internal/base/wait"
@@ -13,12 +12,10 @@ import (
 )
 
 const (
-	// changelogMaxBatch fits a pack and the largest entry.
-	changelogMaxBatch = 8 << 20
-	// envelopeRoom is for what semel adds to a source record: headers, a mark or an envelope.
-	envelopeRoom = 64 << 10
 	// creationTimeout bounds the wait for brokers to learn of a new topic.
-	creationTimeout = 20 * time.Second
+	creationTimeout = 30 * time.Second
+	// absenceTimeout is how long the source must stay missing. A broker that starts knows no topics.
+	absenceTimeout = 4 * time.Second
 )
 
 // ChangelogTopic names a pipeline's changelog.
@@ -35,6 +32,10 @@ type TopicSpec struct {
 	Plan        *engine.Plan
 	DeadLetters string
 	Retention   time.Duration
+	Settings    TopicSettings
+	// Running says that the topics have been prepared before, so what the broker refused then is not
+	// asked for again.
+	Running bool
 	// Regrouping accepts a source whose partition count has changed under keyed_by. It is for a
 	// reset, which voids the state that the keys have moved away from.
 	Regrouping bool
@@ -47,6 +48,8 @@ type Topics struct {
 	Changelog, Control, DeadLetters kafka.Topic
 	// Results is zero unless the plan has them.
 	Results kafka.Topic
+	// Warnings say, by topic, how it is less safe than it should be.
+	Warnings map[string][]string
 }
 
 // Named returns the description of one of the topics.
@@ -64,47 +67,21 @@ func FollowsSourceKey(plan *engine.Plan) bool {
 	return plan.KeyedBy != "" && slices.ContainsFunc(plan.Steps, func(s engine.Step) bool { return s.Stage == 0 })
 }
 
-type wantedTopic struct {
-	name string
-	into *kafka.Topic
-	// configs are for a topic that must be created.
-	configs map[string]string
-	// perTask topics have a partition for each source partition, and outlast the stores' retention.
-	perTask bool
-}
-
 // Prepare describes a pipeline's topics, after creating and adjusting them as needed.
 func Prepare(ctx context.Context, cluster kafka.Cluster, spec TopicSpec) (*Topics, error) {
-	sourceName := spec.Plan.Stages[0].Topic
-	found, err := cluster.Describe(ctx, sourceName)
+	p, err := spec.begin(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
-	source, exists := found[sourceName]
-	switch {
-	case !exists:
-		return nil, Refuse(fmt.Sprintf("the source topic %q does not exist; create it, or correct its name", sourceName))
-	case source.ID == kafka.TopicID{}:
-		return nil, Refuse("the brokers give topics no id, so a recreated topic would go unnoticed; upgrade to Kafka 2.8 or later")
-	}
-	topics := &Topics{Stages: make([]kafka.Topic, len(spec.Plan.Stages)), Sinks: make([]kafka.Topic, len(spec.Plan.Sinks))}
-	topics.Stages[0] = source
-	wanted := spec.wanted(topics)
-	names := make([]string, len(wanted))
-	for i, w := range wanted {
-		names[i] = w.name
-	}
-
 	ctx, cancel := context.WithTimeout(ctx, creationTimeout)
 	defer cancel()
 	for pace := (wait.Backoff{}); ; {
-		if found, err = cluster.Describe(ctx, names...); err != nil {
+		if err := p.describe(ctx); err != nil {
 			return nil, err
 		}
 		unsettled := ""
-		for _, w := range wanted {
-			*w.into = found[w.name]
-			changed, err := spec.adjust(ctx, cluster, w, topics)
+		for _, w := range p.wanted {
+			changed, err := p.adjust(ctx, w)
 			if err != nil {
 				return nil, err
 			}
@@ -113,7 +90,7 @@ func Prepare(ctx context.Context, cluster kafka.Cluster, spec TopicSpec) (*Topic
 			}
 		}
 		if unsettled == "" {
-			return topics, nil
+			return p.topics, nil
 		}
 		if err := pace.Sleep(ctx); err != nil {
 			return nil, fmt.Errorf("topic %s is not yet as semel set it up: %w", unsettled, err)
@@ -121,63 +98,144 @@ func Prepare(ctx context.Context, cluster kafka.Cluster, spec TopicSpec) (*Topic
 	}
 }
 
-func (s TopicSpec) logRetention() time.Duration { return s.Retention + 24*time.Hour }
+// Survey is Prepare without any change. It returns Topics.Warnings, and why the broker would not create
+// each missing topic.
+func Survey(ctx context.Context, cluster kafka.Cluster, spec TopicSpec) (warnings map[string][]string, refusals map[string]error, err error) {
+	p, err := spec.begin(ctx, cluster)
+	if err == nil {
+		err = p.describe(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	refusals = map[string]error{}
+	for _, w := range p.wanted {
+		if trial := w.toCreate(p.Source); w.into.Name == "" {
+			trial.DryRun = true
+			refusals[w.name] = p.create(ctx, trial, w.wishes)
+		}
+	}
+	return p.topics.Warnings, refusals, nil
+}
 
-func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+// preparation is one call of Prepare.
+type preparation struct {
+	Creator
+	spec   TopicSpec
+	topics *Topics
+	wanted []wantedTopic
+	// sized says that the changelog's max.message.bytes is as large as it will get.
+	sized bool
+}
 
-func (s TopicSpec) wanted(t *Topics) []wantedTopic {
-	roomy := func(times int) string { return strconv.Itoa(min(t.Stages[0].MaxBatch, 32<<20)*times + envelopeRoom) }
-	output := map[string]string{"max.message.bytes": roomy(1), "cleanup.policy": "delete"}
-	wanted := []wantedTopic{
-		{name: ChangelogTopic(s.Plan.Name), into: &t.Changelog, perTask: true, configs: map[string]string{
-			"cleanup.policy": "compact,delete", "retention.ms": milliseconds(s.logRetention()), "retention.bytes": "-1",
-			"max.message.bytes": strconv.Itoa(changelogMaxBatch), "segment.bytes": strconv.Itoa(256 << 20),
-			"segment.ms": milliseconds(24 * time.Hour),
-		}},
-		{name: ControlTopic(s.Plan.Name), into: &t.Control, configs: controlConfigs},
-		{name: s.DeadLetters, into: &t.DeadLetters, configs: output},
+func (s TopicSpec) begin(ctx context.Context, cluster kafka.Cluster) (*preparation, error) {
+	source, err := findSource(ctx, cluster, s.Plan.Stages[0].Topic)
+	if err != nil {
+		return nil, err
 	}
-	for i, name := range s.Plan.Sinks {
-		wanted = append(wanted, wantedTopic{name: name, into: &t.Sinks[i], configs: output})
+	topics := &Topics{Stages: make([]kafka.Topic, len(s.Plan.Stages)), Sinks: make([]kafka.Topic, len(s.Plan.Sinks))}
+	topics.Stages[0] = source
+	_, overridden := s.Settings.Config[maxBatch]
+	return &preparation{
+		Creator: Creator{Cluster: cluster, Source: source, Settings: s.Settings},
+		spec:    s, topics: topics, wanted: s.wanted(topics), sized: overridden || s.Running,
+	}, nil
+}
+
+func findSource(ctx context.Context, cluster kafka.Cluster, name string) (kafka.Topic, error) {
+	var missingSince time.Time
+	for pace := (wait.Backoff{}); ; {
+		found, err := cluster.Describe(ctx, name)
+		source, exists := found[name]
+		switch {
+		case err != nil:
+			return source, err
+		case exists && source.ID == kafka.TopicID{}:
+			return source, Refuse("the brokers give topics no id, so a recreated topic would go unnoticed; upgrade to Kafka 2.8 or later")
+		case exists:
+			return source, nil
+		case missingSince.IsZero():
+			missingSince = time.Now()
+		case time.Since(missingSince) > absenceTimeout:
+			return source, Refuse(fmt.Sprintf("the source topic %q does not exist; create it, or correct its name", name))
+		}
+		if err := pace.Sleep(ctx); err != nil {
+			return source, err
+		}
 	}
-	for i := 1; i < len(s.Plan.Stages); i++ {
-		// An envelope may hold a record twice: as it is now, and as it came, for a dead letter.
-		wanted = append(wanted, wantedTopic{name: s.Plan.Stages[i].Topic, into: &t.Stages[i], configs: map[string]string{
-			"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1",
-			"max.message.bytes": roomy(2), "segment.bytes": strconv.Itoa(64 << 20),
-		}})
+}
+
+func (p *preparation) describe(ctx context.Context) error {
+	// The source is described again, so that its partition count and theirs come from one answer.
+	names := []string{p.Source.Name}
+	for _, w := range p.wanted {
+		names = append(names, w.name)
 	}
-	if s.Plan.HasResults {
-		wanted = append(wanted, wantedTopic{name: ResultsTopic(s.Plan.Name), into: &t.Results, perTask: true, configs: map[string]string{
-			"cleanup.policy": "delete", "retention.ms": milliseconds(s.logRetention()), "retention.bytes": "-1",
-			"max.message.bytes": roomy(1),
-		}})
+	found, err := p.Cluster.Describe(ctx, names...)
+	if err != nil {
+		return err
 	}
-	return wanted
+	if source, exists := found[p.Source.Name]; exists {
+		p.Source, p.topics.Stages[0] = source, source
+	}
+	p.topics.Warnings = map[string][]string{}
+	for _, w := range p.wanted {
+		if *w.into = found[w.name]; w.into.Name != "" {
+			p.topics.Warnings[w.name] = append(p.weaknesses(*w.into), w.shortcomings()...)
+		}
+	}
+	return nil
+}
+
+// shortcomings names the wishes that matter, and that the topic lacks.
+func (w wantedTopic) shortcomings() (found []string) {
+	if w.into.SizeLimited && w.wishes[retentionSize] != nil {
+		found = append(found, "retention.bytes may delete records that are still needed, and semel then refuses to go on; set it to -1")
+	}
+	if w.kind == changelogTopic && w.into.MaxBatch < changelogLeastBatch {
+		found = append(found, fmt.Sprintf("its max.message.bytes is %d, so a key whose state is larger stops the pipeline; raise it to %d", w.into.MaxBatch, changelogLeastBatch))
+	}
+	return found
 }
 
 // adjust makes at most one change to a topic.
-func (s TopicSpec) adjust(ctx context.Context, cluster kafka.Cluster, w wantedTopic, t *Topics) (changed bool, err error) {
-	topic, source := *w.into, t.Stages[0]
+func (p *preparation) adjust(ctx context.Context, w wantedTopic) (changed bool, err error) {
+	topic, source := *w.into, p.Source
 	switch {
-	case topic.Name == "" && w.into == &t.Control:
-		return true, cluster.Create(ctx, w.name, 1, w.configs)
 	case topic.Name == "":
-		return true, cluster.Create(ctx, w.name, source.Partitions, w.configs)
-	case w.into == &t.Changelog && topic.Partitions != source.Partitions && FollowsSourceKey(s.Plan) && !s.Regrouping:
+		p.sized = p.sized || w.kind == changelogTopic
+		return true, p.create(ctx, w.toCreate(source), w.wishes)
+	case w.kind == changelogTopic && topic.Partitions != source.Partitions && FollowsSourceKey(p.spec.Plan) && !p.spec.Regrouping:
 		return false, PartitionsChanged(source, topic.Partitions)
-	case w.into == &t.DeadLetters && topic.Compacted:
+	case w.kind == deadLetterTopic && topic.Compacted:
 		return false, Refuse(fmt.Sprintf("the dead-letter topic %s is compacted, and would lose records; set its cleanup.policy to delete", w.name))
-	case w.into == &t.Changelog && topic.MaxBatch < changelogMaxBatch:
-		return true, cluster.Configure(ctx, w.name, "max.message.bytes", w.configs["max.message.bytes"])
-	case w.perTask && topic.Partitions < source.Partitions:
-		return true, cluster.Grow(ctx, w.name, source.Partitions)
-	case w.perTask && topic.Retention >= 0 && topic.Retention < s.logRetention():
-		return true, cluster.Configure(ctx, w.name, "retention.ms", w.configs["retention.ms"])
-	case topic.Partitions > source.Partitions && w.configs["retention.ms"] == "-1":
+	case w.kind == changelogTopic && topic.MaxBatch < changelogLeastBatch && !p.sized:
+		err := p.Cluster.Configure(ctx, w.name, maxBatch, w.wishes[maxBatch][0])
+		if p.sized = kafka.SettingRefused(err); p.sized {
+			return true, nil
+		}
+		return true, err
+	case w.kind.followed() && topic.Partitions < source.Partitions:
+		return true, p.Cluster.Grow(ctx, w.name, source.Partitions)
+	case w.kind.followed() && topic.Retention >= 0 && topic.Retention < p.spec.logRetention():
+		return true, p.lengthenRetention(ctx, topic)
+	case w.kind == repartitionTopic && topic.Partitions > source.Partitions:
 		return false, Refuse(fmt.Sprintf("%s has %d partitions, more than the %d of the source, so some would never be read; delete it and run `semel reset`", w.name, topic.Partitions, source.Partitions))
 	}
 	return false, nil
+}
+
+func (p *preparation) lengthenRetention(ctx context.Context, topic kafka.Topic) error {
+	needed, cause := p.spec.logRetention(), "kafka.topics.config sets retention.ms"
+	if _, overridden := p.Settings.Config[retentionTime]; !overridden {
+		err := p.Cluster.Configure(ctx, topic.Name, retentionTime, milliseconds(needed))
+		if !kafka.SettingRefused(err) {
+			return err
+		}
+		cause = err.Error()
+	}
+	return Refuse(fmt.Sprintf("%s keeps records for %s, and must keep them for %s, a day longer than state.retention, but %s; "+
+		"raise that topic's retention.ms, or lower state.retention", topic.Name, topic.Retention, needed, cause))
 }
 
 // PartitionsChanged is the refusal for a source whose keys have moved away from their state.

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
 
 	"github.com/semel/semel/integration/harness"
 	"github.com/semel/semel/integration/stack"
@@ -51,7 +51,7 @@ func TestNewClusterHasCoordinatorsSoon(t *testing.T) {
 	t.Parallel()
 	addr := harness.PrivateKafka(t, stack.KafkaOptions{}).Addr
 	harness.Connect(t, addr).CreateTopic("log", 1)
-	cluster, err := kafka.Dial(t.Context(), []string{addr}, nil)
+	cluster, err := kafka.Dial(t.Context(), []string{addr}, nil, zap.NewNop())
 	harness.Check(t, err)
 	defer cluster.Close()
 	if members, err := cluster.Members(t.Context(), "job"); err != nil || len(members) > 0 {
@@ -89,7 +89,7 @@ func setTransactionVersion(t *testing.T, broker *harness.Broker, version int16) 
 func checkProducer(t *testing.T, broker *harness.Broker, addr, name string) {
 	const partitions = 4
 	broker.CreateTopic(name, partitions, "max.message.bytes", "40000")
-	cluster, err := kafka.Dial(t.Context(), []string{addr}, nil)
+	cluster, err := kafka.Dial(t.Context(), []string{addr}, nil, zap.NewNop())
 	harness.Check(t, err)
 	defer cluster.Close()
 	var topic kafka.Topic
@@ -112,7 +112,8 @@ func checkProducer(t *testing.T, broker *harness.Broker, addr, name string) {
 			batch.Add(&topic, kafka.ByKey(int32(i)), sent[i].Key, sent[i].Value, sent[i].Headers...)
 			batch.Records[i].Timestamp = sent[i].Timestamp
 		}
-		moveLeader(t, broker, name, int32(round%partitions))
+		moving := int32(round % partitions)
+		broker.Place(name, moving, 3-broker.Partitions(name)[moving].Leader)
 		harness.Check(t, producer.Send(context.Background(), []*kafka.Batch{batch}))
 		harness.Check(t, producer.Commit(context.Background()))
 		last := map[int32]int64{}
@@ -160,29 +161,4 @@ func anyRecord(random *rand.Rand, most int, largest bool) engine.Record {
 		r.Headers = append(r.Headers, engine.Header{Key: fmt.Sprint("h", random.IntN(2)), Value: noise(random.IntN(4) - 1)})
 	}
 	return r
-}
-
-// moveLeader moves a partition to the other broker, and waits for it.
-func moveLeader(t *testing.T, broker *harness.Broker, topic string, partition int32) {
-	leader := func() int32 {
-		request := kmsg.NewPtrMetadataRequest()
-		request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-		described, err := request.RequestWith(harness.Context(t), broker.Client)
-		harness.Check(t, err)
-		for _, p := range described.Topics[0].Partitions {
-			if p.Partition == partition {
-				return p.Leader
-			}
-		}
-		return -1
-	}
-	to := 3 - leader()
-	_, err := broker.Admin.AlterPartitionAssignments(harness.Context(t), kadm.AlterPartitionAssignmentsReq{topic: {partition: {to}}})
-	harness.Check(t, err)
-	harness.Eventually(t, func() error {
-		if leader() != to {
-			return fmt.Errorf("%s/%d has not moved to broker %d", topic, partition, to)
-		}
-		return nil
-	})
 }

@@ -1,11 +1,13 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,6 +18,8 @@ import (
 // Broker is a test's connection to Kafka.
 type Broker struct {
 	Addr string
+	// Replicas is for the topics that it creates. The default is the broker's.
+	Replicas int16
 	// Client sends each record to the partition that it names.
 	Client *kgo.Client
 	Admin  *kadm.Client
@@ -25,11 +29,11 @@ type Broker struct {
 	partitions map[string]int32
 }
 
-// Connect connects to a broker. A Broker is for one goroutine, but its clients are for any.
+// Connect connects to a broker, or to several with commas between them. A Broker is for one goroutine, but its clients are for any.
 func Connect(t T, addr string, options ...kgo.Opt) *Broker {
 	t.Helper()
 	b := &Broker{Addr: addr, t: t, partitions: map[string]int32{}, options: append([]kgo.Opt{
-		kgo.SeedBrokers(addr),
+		kgo.SeedBrokers(strings.Split(addr, ",")...),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -66,7 +70,7 @@ func (b *Broker) CreateTopic(topic string, partitions int32, settings ...string)
 	for pair := range slices.Chunk(settings, 2) {
 		configs[pair[0]] = &pair[1]
 	}
-	_, err := b.Admin.CreateTopic(Context(b.t), partitions, -1, configs, topic)
+	_, err := b.Admin.CreateTopic(Context(b.t), partitions, cmp.Or(b.Replicas, -1), configs, topic)
 	Check(b.t, err)
 	b.partitions[topic] = partitions
 	Eventually(b.t, func() error {

@@ -71,13 +71,28 @@ func PrivateKafka(t T, options stack.KafkaOptions) *stack.Kafka {
 	t.Helper()
 	kafka, err := stack.StartKafka(options)
 	Check(t, err)
+	own(t, kafka)
+	return kafka
+}
+
+// PrivateCluster starts three brokers.
+func PrivateCluster(t T, options stack.KafkaOptions) *stack.KafkaCluster {
+	t.Helper()
+	cluster, err := stack.StartKafkaCluster(options)
+	Check(t, err)
+	for _, node := range cluster.Nodes() {
+		own(t, node)
+	}
+	return cluster
+}
+
+func own(t T, kafka *stack.Kafka) {
 	t.Cleanup(kafka.Close)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the broker's log and threads are in %s", keep(t, kafka.LogWithThreads()))
+			t.Logf("the log and threads of Kafka's node %d are in %s", kafka.ID, keep(t, kafka.LogWithThreads()))
 		}
 	})
-	return kafka
 }
 
 // PrivateRedis starts a Redis.

@@ -28,6 +28,8 @@ type KafkaOptions struct {
 	FullSpeed bool
 	// Beside, if set, is a broker whose cluster this one joins as the second.
 	Beside *Kafka
+	// Hosted forbids segment settings, batches above 2 MiB and retention above 30 days.
+	Hosted bool
 	// JVM adds flags, and Artifacts adds Maven's "group:artifact:version" to the class path.
 	JVM, Artifacts []string
 }
@@ -42,16 +44,45 @@ type Listener struct {
 	Advertised string
 }
 
-// Kafka is one broker. The first of a cluster is also its controller.
+// Kafka is one broker, a controller, or both.
 type Kafka struct {
 	*Server
+	ID int32
 	// Listeners has the address that each further listener is bound to, by name.
 	Listeners map[string]string
 	voters    string
+	zookeeper *Server
 }
 
-// StartKafka starts a broker with no topics.
+// node is a server's place in its cluster. One without voters is the controller.
+type node struct {
+	id            int
+	roles, voters string
+}
+
+const clusterID = "semel-integration-0000"
+
+// StartKafka starts a broker with no topics, which is its own controller.
 func StartKafka(options KafkaOptions) (*Kafka, error) {
+	place := node{id: 1, roles: "broker,controller"}
+	if options.Beside != nil {
+		place = node{id: 2, roles: "broker", voters: options.Beside.voters}
+	}
+	k, err := newKafka(options, place)
+	if err != nil {
+		return nil, err
+	}
+	return k, k.Start()
+}
+
+// Close kills the server and deletes its data.
+func (k *Kafka) Close() {
+	if k.Server.Close(); k.zookeeper != nil {
+		k.zookeeper.Close()
+	}
+}
+
+func newKafka(options KafkaOptions, place node) (*Kafka, error) {
 	jars, err := kafkaClassPath(options.Artifacts)
 	if err != nil {
 		return nil, err
@@ -60,14 +91,21 @@ func StartKafka(options KafkaOptions) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &Kafka{Server: server, Listeners: map[string]string{}}
-	if err := k.configure(options); err != nil {
+	k := &Kafka{Server: server, ID: int32(place.id), Listeners: map[string]string{}}
+	if err := k.configure(options, place, jars); err != nil {
 		return nil, err
 	}
-	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.coordinator.common=info", "-cp", jars}
-	format := []string{"kafka.tools.StorageTool", "format", "--config", "server.properties", "--cluster-id", "semel-integration-0000"}
-	if err := runTool(k.Dir, "java", slices.Concat(quickStart, common, format)...); err != nil {
-		return nil, err
+	common := []string{
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.coordinator.common=info",
+		"-cp", jars + string(os.PathListSeparator) + k.Dir,
+	}
+	switch {
+	case needsZooKeeper():
+	case place.voters == "":
+		format := []string{"kafka.tools.StorageTool", "format", "--config", "server.properties", "--cluster-id", clusterID}
+		err = runTool(k.Dir, "java", slices.Concat(quickStart, common, format)...)
+	default: // This is all that the tool would write for a broker, and saves a JVM's start.
+		err = errors.Join(os.Mkdir(k.path("data"), 0o700), k.write("data/meta.properties", fmt.Sprintf("version=1\nnode.id=%d\ncluster.id=%s\n", k.ID, clusterID)))
 	}
 	jvm := quickStart
 	if options.FullSpeed {
@@ -76,8 +114,10 @@ func StartKafka(options KafkaOptions) (*Kafka, error) {
 	k.command = func() (*exec.Cmd, error) {
 		return exec.Command("java", slices.Concat(jvm, options.JVM, common, []string{"kafka.Kafka", "server.properties"})...), nil
 	}
-	k.ready = k.listed
-	return k, k.Start()
+	if k.ready = k.listed; place.roles == "controller" {
+		k.ready = k.listening
+	}
+	return k, err
 }
 
 func kafkaClassPath(artifacts []string) (string, error) {
@@ -90,14 +130,17 @@ func kafkaClassPath(artifacts []string) (string, error) {
 	return jars, err
 }
 
-func (k *Kafka) configure(options KafkaOptions) error {
-	controller, err := FreeAddr()
-	if err != nil {
-		return err
-	}
-	node, roles, bound := "1", "broker,controller", "CONTROLLER://"+controller+",PLAINTEXT://"+k.Addr
-	if k.voters = "1@" + controller; options.Beside != nil {
-		node, roles, bound, k.voters = "2", "broker", "PLAINTEXT://"+k.Addr, options.Beside.voters
+func (k *Kafka) configure(options KafkaOptions, place node, jars string) error {
+	bound := "PLAINTEXT://" + k.Addr
+	switch k.voters = place.voters; {
+	case place.roles == "controller":
+		bound, k.voters = "CONTROLLER://"+k.Addr, fmt.Sprintf("%d@%s", k.ID, k.Addr)
+	case place.voters == "" && !needsZooKeeper():
+		controller, err := FreeAddr()
+		if err != nil {
+			return err
+		}
+		bound, k.voters = "CONTROLLER://"+controller+","+bound, fmt.Sprintf("%d@%s", k.ID, controller)
 	}
 	advertised := "PLAINTEXT://" + k.Addr
 	protocols := "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT"
@@ -112,8 +155,8 @@ func (k *Kafka) configure(options KafkaOptions) error {
 		protocols += "," + listener.Name + ":" + listener.Protocol
 	}
 	settings := map[string]string{
-		"node.id":                        node,
-		"process.roles":                  roles,
+		"node.id":                        fmt.Sprint(k.ID),
+		"process.roles":                  place.roles,
 		"controller.listener.names":      "CONTROLLER",
 		"controller.quorum.voters":       k.voters,
 		"listeners":                      bound,
@@ -138,6 +181,24 @@ func (k *Kafka) configure(options KafkaOptions) error {
 		"broker.heartbeat.interval.ms":                                "500",
 		"broker.session.timeout.ms":                                   "3000",
 	}
+	if place.roles == "controller" {
+		delete(settings, "advertised.listeners")
+	}
+	if needsZooKeeper() {
+		var err error
+		if k.zookeeper, err = startZooKeeper(jars); err != nil {
+			return err
+		}
+		maps.DeleteFunc(settings, func(key, _ string) bool { return key == "process.roles" || strings.HasPrefix(key, "controller.") })
+		settings["broker.id"], settings["zookeeper.connect"] = settings["node.id"], k.zookeeper.Addr
+	}
+	if options.Hosted {
+		policies, err := k.compileHostedPolicy(jars)
+		if err != nil {
+			return err
+		}
+		maps.Copy(settings, policies)
+	}
 	maps.Copy(settings, options.Settings)
 	var properties strings.Builder
 	for key, value := range settings {
@@ -156,8 +217,8 @@ func (k *Kafka) listed(ctx context.Context) error {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{}
 	reply, err := request.RequestWith(ctx, client.SeedBrokers()[0])
-	if err == nil && len(reply.Brokers) == 0 {
-		return errors.New("it lists no broker")
+	if err == nil && !slices.ContainsFunc(reply.Brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == k.ID }) {
+		return errors.New("it does not list itself")
 	}
 	return err
 }

@@ -25,6 +25,7 @@ func (p *Pipeline) Config(logger *zap.Logger) (processor.Config, error) {
 	return processor.Config{
 		Brokers:            p.Kafka.Brokers,
 		ClientOptions:      p.Kafka.ClientOptions(),
+		Topics:             p.Kafka.Topics,
 		Stores:             stores,
 		Sinks:              sinks,
 		Start:              p.Source.Start,

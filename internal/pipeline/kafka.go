@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/semel/semel/txn"
 )
 
 // Kafka says how to reach the cluster. A zero timeout stands for the processor's default.
@@ -16,6 +18,7 @@ type Kafka struct {
 	SessionTimeout     time.Duration
 	TransactionTimeout time.Duration
 	StayInGroup        bool
+	Topics             txn.TopicSettings
 }
 
 const defaultBroker = "127.0.0.1:9092"
@@ -30,6 +33,7 @@ func readKafka(v value) Kafka {
 		k.SASL = readSASL(m.get("sasl"))
 		k.SessionTimeout = m.get("session_timeout").positiveDuration(0)
 		k.TransactionTimeout = m.get("transaction_timeout").positiveDuration(0)
+		k.Topics = readTopicSettings(m.get("topics"))
 		k.StayInGroup = m.get("stay_in_group").boolean()
 	})
 	return k

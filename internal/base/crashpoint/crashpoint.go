@@ -15,4 +15,6 @@ const (
 	BeforeCheckpoint Point = "before-checkpoint"
 	// AfterCheckpoint: a store holds both.
 	AfterCheckpoint Point = "after-checkpoint"
+	// BeforeRepair: a stranded transaction has been found, and is still open on at least one partition.
+	BeforeRepair Point = "before-repair"
 )

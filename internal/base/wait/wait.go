@@ -2,6 +2,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -28,6 +29,9 @@ func For[T any](ctx context.Context, c <-chan T) error {
 
 // Backoff paces retries, from 25 ms to about a second apart.
 type Backoff struct {
+	// Longest, if set, replaces the second.
+	Longest time.Duration
+
 	pace *backoff.ExponentialBackOff
 }
 
@@ -37,7 +41,7 @@ func (b *Backoff) Sleep(ctx context.Context) error {
 		b.pace = backoff.NewExponentialBackOff(
 			backoff.WithInitialInterval(25*time.Millisecond),
 			backoff.WithMultiplier(2),
-			backoff.WithMaxInterval(time.Second),
+			backoff.WithMaxInterval(cmp.Or(b.Longest, time.Second)),
 			backoff.WithMaxElapsedTime(0),
 		)
 	}

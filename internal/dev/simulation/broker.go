@@ -175,7 +175,8 @@ func (c *Connection) Describe(ctx context.Context, names ...string) (map[string]
 }
 
 // Create implements kafka.Cluster.
-func (c *Connection) Create(ctx context.Context, name string, partitions int32, configs map[string]string) error {
+func (c *Connection) Create(ctx context.Context, wanted kafka.NewTopic) error {
+	name, partitions, configs := wanted.Name, wanted.Partitions, wanted.Configs
 	return c.do(ctx, func() error {
 		if c.broker.topics[name] == nil {
 			limit, err := strconv.Atoi(cmp.Or(configs["max.message.bytes"], "1048576"))

@@ -68,6 +68,16 @@ func (p *producer) begin() {
 	})
 }
 
+// NewSweeper implements kafka.Cluster.
+func (c *Connection) NewSweeper(string) kafka.Sweeper { return c }
+
+// Sweep finds nothing, since this broker ends a transaction on all its partitions at once.
+func (c *Connection) Sweep(context.Context, []kafka.Topic) error { return nil }
+
+func (p *producer) Ready(ctx context.Context) error {
+	return p.do(ctx, func() error { return nil })
+}
+
 func (p *producer) Send(ctx context.Context, batches []*kafka.Batch) error {
 	// Two requests, so that a fault can come between them.
 	for _, some := range [][]*kafka.Batch{batches[:len(batches)/2], batches[len(batches)/2:]} {

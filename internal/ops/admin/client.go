@@ -51,7 +51,7 @@ func Attach(ctx context.Context, p *pipeline.Pipeline, stores []state.Store, log
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := kafka.Dial(ctx, p.Kafka.Brokers, p.Kafka.ClientOptions())
+	cluster, err := kafka.Dial(ctx, p.Kafka.Brokers, p.Kafka.ClientOptions(), logger)
 	if err != nil {
 		return nil, err
 	}
@@ -82,11 +82,32 @@ func (c *Client) Source(ctx context.Context) (kafka.Topic, error) {
 	return c.Topic(ctx, c.Pipeline.Source.Topic, "create the source topic, or correct its name")
 }
 
+// TopicSpec says which topics a run needs.
+func (c *Client) TopicSpec() txn.TopicSpec {
+	return txn.TopicSpec{Plan: c.Plan, DeadLetters: c.Pipeline.DeadLetterTopic, Retention: c.Pipeline.State.Retention, Settings: c.Pipeline.Kafka.Topics}
+}
+
 // Prepare creates the topics that a run would create.
 func (c *Client) Prepare(ctx context.Context, regrouping bool) (*txn.Topics, error) {
-	return txn.Prepare(ctx, c.Cluster, txn.TopicSpec{
-		Plan: c.Plan, DeadLetters: c.Pipeline.DeadLetterTopic, Retention: c.Pipeline.State.Retention, Regrouping: regrouping,
-	})
+	spec := c.TopicSpec()
+	spec.Regrouping = regrouping
+	return txn.Prepare(ctx, c.Cluster, spec)
+}
+
+func (c *Client) creator(source kafka.Topic) txn.Creator {
+	return txn.Creator{Cluster: c.Cluster, Source: source, Settings: c.Pipeline.Kafka.Topics}
+}
+
+// Set writes a setting to the control topic, even before the first run.
+func (c *Client) Set(ctx context.Context, key, value string) error {
+	source, err := c.Source(ctx)
+	if err == nil {
+		err = c.creator(source).Control(ctx, c.Plan.Name)
+	}
+	if err != nil {
+		return err
+	}
+	return txn.Set(ctx, c.Cluster, c.Plan.Name, key, value)
 }
 
 // RequireStopped refuses while the group has a member.
@@ -109,7 +130,7 @@ func (c *Client) Failover(ctx context.Context, choice string) error {
 	if err := CheckFailover(c.Stores, choice); err != nil {
 		return err
 	}
-	return txn.Set(ctx, c.Cluster, c.Plan.Name, txn.FailoverSetting, choice)
+	return c.Set(ctx, txn.FailoverSetting, choice)
 }
 
 // CheckFailover refuses a choice that names none of the stores.

@@ -67,7 +67,7 @@ func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
 		if !errors.Is(err, ErrNoTopic) || pace.Sleep(ctx) != nil {
 			return nil, err
 		}
-		if err := r.Cluster.Create(ctx, r.replayedTopic(), 1, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}); err != nil {
+		if err := r.creator(r.source).List(ctx, r.replayedTopic()); err != nil {
 			return nil, err
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/ops/admin"
@@ -110,21 +110,25 @@ func checkKafka(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) [
 	if err != nil {
 		return []Finding{finding("pipeline", "", err)}
 	}
-	cluster, err := kafka.Dial(ctx, p.Kafka.Brokers, p.Kafka.ClientOptions())
+	cluster, err := kafka.Dial(ctx, p.Kafka.Brokers, p.Kafka.ClientOptions(), logger)
 	found := []Finding{finding("kafka", "", err)}
 	if err != nil {
 		return found
 	}
 	defer cluster.Close()
+	client := &admin.Client{Pipeline: p, Plan: plan, Cluster: cluster, Logger: logger}
+	warnings, refusals, surveyErr := txn.Survey(ctx, cluster, client.TopicSpec())
 	topic := func(name string, needed ...kadm.ACLOperation) {
 		exists, err := cluster.CheckTopic(ctx, name, needed...)
 		switch {
-		case exists:
+		case exists && err == nil && len(warnings[name]) > 0:
+			found = append(found, Finding{"topic " + name, Warning, strings.Join(warnings[name], ". Also, ")})
+		case exists || err != nil:
 			found = append(found, finding("topic "+name, "", err))
-		case name == p.Source.Topic && !errors.Is(err, kerr.TopicAuthorizationFailed):
+		case name == p.Source.Topic:
 			found = append(found, finding("topic "+name, "", errors.New("it does not exist; create it, or correct source.topic")))
 		default:
-			found = append(found, finding("topic "+name, "will be created", err))
+			found = append(found, finding("topic "+name, "will be created", refusals[name]))
 		}
 	}
 	topic(p.Source.Topic, kadm.OpRead)
@@ -140,10 +144,14 @@ func checkKafka(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) [
 	for _, stage := range plan.Stages[1:] {
 		topic(stage.Topic, kadm.OpRead, kadm.OpWrite, kadm.OpDelete)
 	}
+	// A topic that failed above is the cause, and has been named.
+	if surveyErr != nil && !slices.ContainsFunc(found, func(f Finding) bool { return f.Verdict == Failed }) {
+		found = append(found, finding("topics", "", surveyErr))
+	}
 	found = append(found, finding("group "+p.Name, "", cluster.CheckGroup(ctx, p.Name)))
 	found = append(found, finding(fmt.Sprintf("transactional ids %s-*", p.Name), "", cluster.CheckTransactions(ctx, p.Name+"-@check")))
 	if sourceReadable {
-		found = append(found, sampleInput(ctx, &admin.Client{Pipeline: p, Plan: plan, Cluster: cluster, Logger: logger})...)
+		found = append(found, sampleInput(ctx, client)...)
 	}
 	return found
 }

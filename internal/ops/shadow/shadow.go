@@ -111,5 +111,5 @@ func Prepare(ctx context.Context, shadow *admin.Client) error {
 		return err
 	}
 	shadow.Logger.Info("the shadow starts with no state", zap.Int64s("offsets", next.Source))
-	return txn.Set(ctx, shadow.Cluster, p.Name, trialSetting, string(text))
+	return shadow.Set(ctx, trialSetting, string(text))
 }

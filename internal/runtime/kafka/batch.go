@@ -79,16 +79,21 @@ func (b *Batch) Add(topic *Topic, partition int32, key, value []byte, headers ..
 		partition = int32(murmur2.Partition(&b.keyed, int(topic.Partitions)))
 	}
 	room := b.bytes[len(b.bytes):]
-	body := binary.AppendVarint(wire.AppendBytes(wire.AppendBytes(room, key), value), int64(len(headers)))
-	for _, h := range headers {
-		body = wire.AppendBytes(wire.AppendPresent(body, h.Key), h.Value)
-	}
+	body := appendBody(room, key, value, headers)
 	if len(body) <= cap(room) {
 		b.bytes = b.bytes[:len(b.bytes)+len(body)]
 	} else {
 		b.beyond += cap(body)
 	}
 	b.Records = append(b.Records, Record{Topic: topic, Partition: partition, Timestamp: -1, body: slices.Clip(body)})
+}
+
+func appendBody(dst, key, value []byte, headers []engine.Header) []byte {
+	dst = binary.AppendVarint(wire.AppendBytes(wire.AppendBytes(dst, key), value), int64(len(headers)))
+	for _, h := range headers {
+		dst = wire.AppendBytes(wire.AppendPresent(dst, h.Key), h.Value)
+	}
+	return dst
 }
 
 // Memory is the number of bytes that the batch occupies.

@@ -12,21 +12,25 @@ import (
 	"github.com/semel/semel/internal/engine"
 )
 
-// Cluster is a connection to Kafka. Every call has a deadline of its own.
+// Cluster is a connection to Kafka. Every call has a deadline of its own. All but Fetch try again
+// meanwhile, if a broker is away or has not caught up with the cluster.
 type Cluster interface {
 	// Fetcher shares one connection to each broker, so its fetches should not wait.
 	Fetcher
 	// NewFetcher has connections of its own.
 	NewFetcher() (Fetcher, error)
-	// NewProducer fences every earlier producer with that id, and aborts its transaction.
+	// NewProducer fences every earlier producer with that id, and aborts its transaction. It fails
+	// until every partition of the producer's topics shows that transaction as ended.
 	NewProducer(ctx context.Context, cfg ProducerConfig) (Producer, error)
+	// NewSweeper looks after the transactional ids that start with a prefix.
+	NewSweeper(idPrefix string) Sweeper
 	// Join enters a consumer group in the background.
 	Join(cfg GroupConfig) (Group, error)
 
 	// Describe leaves out the topics that do not exist.
 	Describe(ctx context.Context, topics ...string) (map[string]Topic, error)
 	// Create makes a topic, unless it exists.
-	Create(ctx context.Context, topic string, partitions int32, configs map[string]string) error
+	Create(ctx context.Context, topic NewTopic) error
 	// Grow adds partitions, unless the topic has that many.
 	Grow(ctx context.Context, topic string, partitions int32) error
 	// Configure changes one setting of a topic.
@@ -73,12 +77,31 @@ type Topic struct {
 	Compacted bool
 	// Retention is negative if there is no limit.
 	Retention time.Duration
+	// SizeLimited says that retention.bytes is set.
+	SizeLimited bool
+	// KeepsZstd says that the broker stores a zstd batch as it comes.
+	KeepsZstd bool
+
+	Replicas, MinInSync int
+	UncleanElection     bool
+}
+
+// NewTopic is a topic to create.
+type NewTopic struct {
+	Name       string
+	Partitions int32
+	// Replicas is -1 for the broker's default.
+	Replicas int
+	Configs  map[string]string
+	// DryRun only asks whether the broker would create it.
+	DryRun bool
 }
 
 // batchOverhead is more than Kafka adds to a record that travels alone.
 const batchOverhead = 512
 
-// MaxRecord is the most bytes of key, value and headers that the topic takes in a record.
+// MaxRecord is the most bytes of key, value and headers that the topic takes in a record that
+// does not compress.
 func (t Topic) MaxRecord() int { return t.MaxBatch - batchOverhead }
 
 // Fetcher reads committed records.
@@ -112,6 +135,9 @@ type Fetched struct {
 // Producer writes transactions, one at a time. After any error it must be closed, and the outcome
 // is known only by reading the log.
 type Producer interface {
+	// Ready waits until the last transaction has ended on all its partitions, and until a quota allows
+	// the next. Send does that too, but an error here costs no work.
+	Ready(ctx context.Context) error
 	// Send begins a transaction, and returns once every record is acknowledged and has its Offset.
 	Send(ctx context.Context, batches []*Batch) error
 	// SendOffsets adds group offsets to the transaction. It fails unless the member is current.
@@ -124,12 +150,17 @@ type Producer interface {
 type ProducerConfig struct {
 	ID      string
 	Timeout time.Duration
-	// Topics are all that it writes, and every transaction writes the first. Group is the one whose
-	// offsets it commits, if any.
+	// Topics are all that it writes.
 	Topics []Topic
-	Group  string
-	// Interrupted, if set, is called when the producer has closed itself, and needs a successor soon.
-	Interrupted func()
+}
+
+// SweepEvery is the time between sweeps.
+const SweepEvery = 5 * time.Second
+
+// Sweeper ends transactions that a broker has left open, and whose writer may never come back.
+type Sweeper interface {
+	// Sweep looks at the transactions that have been open since before the last sweep.
+	Sweep(ctx context.Context, topics []Topic) error
 }
 
 // Offset is the next offset to read from a partition.
@@ -179,19 +210,3 @@ var (
 	// ErrStaleMember says that the group has moved on to another generation.
 	ErrStaleMember = errors.New("the group has rebalanced")
 )
-
-// Denied reports whether Kafka refused for a reason that only an operator can cure.
-func Denied(err error) bool {
-	for _, denial := range []error{
-		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
-		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
-		kerr.TransactionalIDAuthorizationFailed, kerr.InvalidTransactionTimeout, kerr.InvalidSessionTimeout,
-		kerr.InvalidTopicException, kerr.InvalidReplicationFactor, kerr.InvalidConfig, kerr.PolicyViolation,
-		kerr.InconsistentGroupProtocol,
-	} {
-		if errors.Is(err, denial) {
-			return true
-		}
-	}
-	return false
-}

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"sync"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel/semel/internal/engine"
 )
 
 // The layout of Kafka's record batch, magic 2.
@@ -18,11 +22,34 @@ const (
 	// recordOverhead is the most that a record's length, attributes, timestamp and offset take.
 	recordOverhead = 21
 
+	// headerOverhead is more than Kafka adds to each header.
+	headerOverhead = 10
+
 	// usualBatch is large enough to compress well, and small enough to stay in the CPU's cache.
 	usualBatch = 512 << 10
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// tightest is for a record that fits its topic only when compressed, as it was in the source.
+var tightest = sync.OnceValue(func() kgo.Compressor {
+	compressor, _ := kgo.DefaultCompressor(kgo.ZstdCompression().WithLevel(int(zstd.SpeedBetterCompression))) // fails only for an unknown codec
+	return compressor
+})
+
+// Takes reports whether a record fits the topic, if need be by compression.
+func (t *Topic) Takes(key, value []byte, headers ...engine.Header) bool {
+	size := len(key) + len(value)
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value) + headerOverhead
+	}
+	if size <= t.MaxRecord() || !t.KeepsZstd {
+		return size <= t.MaxRecord()
+	}
+	compressed, _ := tightest().Compress(new(bytes.Buffer), appendBody(nil, key, value, headers))
+	// The record's place in its batch changes the outcome a little.
+	return compressed != nil && len(compressed)+len(compressed)/100 <= t.MaxRecord()
+}
 
 // encoder makes Kafka's record batches. franz-go's producer would do that too, with more CPU and
 // memory for each record, and on one core.
@@ -66,9 +93,13 @@ func (e *encoder) appendBatch(dst []byte, records []*Record, s stamp) (batch []b
 		taken++
 	}
 	e.plain, header.Records, header.NumRecords, header.LastOffsetDelta = plain, plain, int32(taken), int32(taken-1)
-	if e.compressor != nil {
+	compressor := e.compressor
+	if topic := records[0].Topic; len(records[0].body) > topic.MaxRecord() && topic.KeepsZstd {
+		compressor = tightest()
+	}
+	if compressor != nil {
 		e.compressed.Reset()
-		if smaller, codec := e.compressor.Compress(&e.compressed, plain); codec > kgo.CodecNone && len(smaller) < len(plain) {
+		if smaller, codec := compressor.Compress(&e.compressed, plain); codec > kgo.CodecNone && len(smaller) < len(plain) {
 			header.Records, header.Attributes = smaller, header.Attributes|int16(codec)
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,9 +18,7 @@ import (
 // nor how far it got past aborted records. Idleness and the end of a restore rest on both.
 type fetcher struct {
 	client  *kgo.Client
-	outages *outages
-	// failing makes the next fetch look its leader up afresh.
-	failing atomic.Bool
+	leaders *leaders
 }
 
 func (f *fetcher) Close() { f.client.Close() }
@@ -30,68 +26,49 @@ func (f *fetcher) Close() { f.client.Close() }
 func (f *fetcher) Fetch(ctx context.Context, req FetchRequest) (*Fetched, error) {
 	ctx, cancel := context.WithTimeout(ctx, req.Wait+callTimeout)
 	defer cancel()
-	fetched, err := f.fetch(ctx, req)
-	f.failing.Store(err != nil)
-	if errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.LeaderNotAvailable) {
-		f.outages.report()
+	at := place{req.Topic.Name, req.Partition}
+	fetched, err := f.fetch(ctx, at, req)
+	// The client waits out the pause before it sends again.
+	for errors.Is(err, errThrottled) && ctx.Err() == nil {
+		fetched, err = f.fetch(ctx, at, req)
 	}
 	if err != nil {
-		return nil, failed("read", fmt.Sprintf("%s/%d at offset %d", req.Topic.Name, req.Partition, req.Offset), err)
+		f.leaders.doubt(at)
+		return nil, failed("read", fmt.Sprintf("%s at offset %d", at, req.Offset), err)
 	}
 	return fetched, nil
 }
 
-func (f *fetcher) fetch(ctx context.Context, req FetchRequest) (*Fetched, error) {
-	leader, err := f.leader(ctx, req.Topic.Name, req.Partition)
+var errThrottled = errors.New("the client has used up its quota")
+
+func (f *fetcher) fetch(ctx context.Context, at place, req FetchRequest) (*Fetched, error) {
+	leader, err := f.leaders.of(ctx, at)
 	if err != nil {
 		return nil, err
 	}
 	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.CurrentLeaderEpoch = req.Partition, leader.LeaderEpoch
+	wanted.Partition, wanted.CurrentLeaderEpoch = req.Partition, leader.epoch
 	wanted.FetchOffset, wanted.PartitionMaxBytes = req.Offset, req.MaxBytes
 	raw := kmsg.NewPtrFetchRequest()
-	raw.MinBytes, raw.MaxWaitMillis, raw.IsolationLevel = 1, int32(req.Wait.Milliseconds()), 1
+	raw.MinBytes, raw.MaxWaitMillis, raw.IsolationLevel = 1, int32(req.Wait.Milliseconds()), readCommitted
 	raw.Topics = []kmsg.FetchRequestTopic{{Topic: req.Topic.Name, TopicID: req.Topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	resp, err := raw.RequestWith(ctx, f.client.Broker(int(leader.Leader)))
+	resp, err := raw.RequestWith(ctx, f.client.Broker(int(leader.broker)))
 	if err != nil {
+		if ctx.Err() == nil {
+			f.client.ForceMetadataRefresh() // the broker may have a new address
+		}
 		return nil, err
 	}
 	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
 		return nil, err
 	}
+	if len(resp.Topics) == 0 && resp.ThrottleMillis > 0 {
+		return nil, errThrottled
+	}
 	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
 		return nil, errNoAnswer
 	}
 	return decode(&resp.Topics[0].Partitions[0], req.Offset)
-}
-
-func (f *fetcher) leader(ctx context.Context, topic string, partition int32) (leader kmsg.MetadataResponseTopicPartition, err error) {
-	maxAge := time.Minute
-	if f.failing.Load() {
-		maxAge = time.Millisecond
-	}
-	resp, err := f.client.RequestCachedMetadata(ctx, metadataRequest(topic), maxAge)
-	if err != nil {
-		return leader, err
-	}
-	return leaderIn(resp, topic, partition)
-}
-
-func leaderIn(resp *kmsg.MetadataResponse, topic string, partition int32) (leader kmsg.MetadataResponseTopicPartition, err error) {
-	for _, t := range resp.Topics {
-		if t.Topic == nil || *t.Topic != topic {
-			continue
-		}
-		if err := kerr.ErrorForCode(t.ErrorCode); err != nil {
-			return leader, err
-		}
-		for _, p := range t.Partitions {
-			if p.Partition == partition && p.Leader >= 0 {
-				return p, nil
-			}
-		}
-	}
-	return leader, kerr.LeaderNotAvailable
 }
 
 var released = sync.Pool{New: func() any { return new(Fetched) }}

@@ -18,75 +18,95 @@ import (
 // busyPause is the wait for a coordinator that is still finishing the last transaction.
 const busyPause = 2 * time.Millisecond
 
-// producer speaks the transaction protocol itself. Its client only gets the producer id, and carries
-// requests.
+// producer speaks the transaction protocol itself, which docs/performance.md shows to be worth it. Its
+// client only gets the producer id, and carries requests.
 type producer struct {
-	client  *kgo.Client
-	closed  sync.Once
-	id      string
-	timeout time.Duration
-	unwatch func() bool
-	// implicitAdd is transaction version 2, where a request adds its own partitions, and each
-	// transaction has an epoch of its own.
-	implicitAdd bool
-	producerID  int64
-	epoch       int16
+	cluster  *Client
+	client   *kgo.Client
+	throttle throttle
+	id       string
+	timeout  time.Duration
+	features
+	producerID int64
+	epoch      int16
 
 	queues map[place]*queue
 	lanes  [maxLanes]lane
+	// written are the queues of the transaction under way.
+	written []*queue
+	// lastEnded waits until the last transaction has ended on all its partitions.
+	lastEnded func() error
+	// open ends with Close.
+	open  context.Context
+	close context.CancelFunc
+}
+
+// features are what a cluster can do.
+type features struct {
+	// implicitAdd is transaction version 2, where a request adds its own partitions, and each
+	// transaction has an epoch of its own.
+	implicitAdd bool
+	// showsTransactions is true from Kafka 3.0. Earlier releases do not strand any.
+	showsTransactions bool
 }
 
 // NewProducer implements Cluster.
 func (c *Client) NewProducer(ctx context.Context, cfg ProducerConfig) (Producer, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	p, err := c.newProducer(ctx, cfg)
+	var p *producer
+	err := persist(ctx, func(ctx context.Context) (err error) {
+		p, err = c.succeed(ctx, cfg)
+		return err
+	})
 	if err != nil {
 		return nil, failed("start producer", cfg.ID, err)
 	}
 	return p, nil
 }
 
-func (c *Client) newProducer(ctx context.Context, cfg ProducerConfig) (*producer, error) {
-	implicitAdd, err := c.hasTransactionsV2(ctx)
+// succeed starts a producer whose predecessor has left nothing open.
+func (c *Client) succeed(ctx context.Context, cfg ProducerConfig) (*producer, error) {
+	can, err := c.features(ctx)
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := c.admin.BrokerMetadata(ctx)
+	if !can.showsTransactions {
+		return c.initProducer(ctx, cfg, can)
+	}
+	if err := c.settlePredecessor(ctx, cfg); err != nil {
+		return nil, err
+	}
+	p, err := c.initProducer(ctx, cfg, can)
 	if err != nil {
 		return nil, err
 	}
-	if !implicitAdd || len(cluster.Brokers) > 1 {
-		return c.initProducer(ctx, cfg, implicitAdd)
+	// A predecessor that still runs may have written again before it was fenced.
+	if _, err := c.settle(ctx, cfg.ID, p.producerID, p.epoch, placesOf(cfg.Topics)); err != nil {
+		p.Close()
+		return nil, err
 	}
-	p, err := c.initAfterOutage(ctx, cfg)
-	if err == nil && cfg.Interrupted != nil {
-		p.unwatch = c.outages.onNext(func() {
-			p.closed.Do(p.client.Close)
-			cfg.Interrupted()
-		})
-	}
-	return p, err
+	return p, nil
 }
 
-func (c *Client) initProducer(ctx context.Context, cfg ProducerConfig, implicitAdd bool) (*producer, error) {
-	client, err := c.connect(
-		requestVersions(implicitAdd),
+func (c *Client) initProducer(ctx context.Context, cfg ProducerConfig, can features) (p *producer, err error) {
+	p = &producer{cluster: c, id: cfg.ID, timeout: cfg.Timeout, features: can, queues: map[place]*queue{}, lastEnded: func() error { return nil }}
+	p.client, err = c.connect(
+		requestVersions(can.implicitAdd),
 		kgo.TransactionalID(cfg.ID),
 		kgo.TransactionTimeout(cfg.Timeout),
 		kgo.ConcurrentTransactionsBackoff(busyPause),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.WithHooks(&p.throttle),
 	)
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{client: client, id: cfg.ID, timeout: cfg.Timeout, implicitAdd: implicitAdd, queues: map[place]*queue{}}
+	p.open, p.close = context.WithCancel(context.Background())
 	for i := range p.lanes {
-		p.lanes[i].compressor, _ = client.OptValue(kgo.WithCompressor).(kgo.Compressor)
+		p.lanes[i].compressor, _ = p.client.OptValue(kgo.WithCompressor).(kgo.Compressor)
 	}
-	// The id is loaded lazily, and loading it is what aborts the predecessor's transaction.
-	if p.producerID, p.epoch, err = client.ProducerID(ctx); err != nil {
-		client.Close()
+	// The id is loaded lazily, and loading it is what fences the predecessor.
+	if p.producerID, p.epoch, err = p.client.ProducerID(ctx); err != nil {
+		p.Close()
 		return nil, err
 	}
 	return p, nil
@@ -105,23 +125,23 @@ func requestVersions(implicitAdd bool) kgo.Opt {
 	return kgo.MaxVersions(versions)
 }
 
-func (c *Client) hasTransactionsV2(ctx context.Context) (bool, error) {
+func (c *Client) features(ctx context.Context) (can features, err error) {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "semel", "1"
 	resp, err := req.RequestWith(ctx, c.client)
 	if err != nil {
-		return false, err
+		return can, err
 	}
-	return slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
+	can.implicitAdd = slices.ContainsFunc(resp.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
 		return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
-	}), kerr.ErrorForCode(resp.ErrorCode)
+	})
+	can.showsTransactions = kversion.FromApiVersionsResponse(resp).HasKey(kmsg.DescribeTransactions.Int16())
+	return can, kerr.ErrorForCode(resp.ErrorCode)
 }
 
 func (p *producer) Close() {
-	if p.unwatch != nil {
-		p.unwatch()
-	}
-	p.closed.Do(p.client.Close)
+	p.close()
+	p.client.Close()
 }
 
 // whileBusy repeats a request to a coordinator until that has time for it.
@@ -221,12 +241,20 @@ func (p *producer) sendOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitReq
 func (p *producer) Commit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
-	return whileBusy(ctx, func() error { return p.end(ctx, true) })
+	ending := p.ending()
+	if err := whileBusy(ctx, func() error { return p.end(ctx) }); err != nil {
+		return err
+	}
+	if p.showsTransactions {
+		p.lastEnded = sync.OnceValue(func() error { return p.awaitEnd(ending) })
+		go p.lastEnded() //nolint:errcheck // Ready gets the same result
+	}
+	return nil
 }
 
-func (p *producer) end(ctx context.Context, commit bool) error {
+func (p *producer) end(ctx context.Context) error {
 	req := kmsg.NewPtrEndTxnRequest()
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.id, p.producerID, p.epoch, commit
+	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.id, p.producerID, p.epoch, true
 	resp, err := req.RequestWith(ctx, p.client)
 	if err != nil {
 		return err

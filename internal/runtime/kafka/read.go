@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -44,16 +43,14 @@ func ReadAll(ctx context.Context, cluster Cluster, topic Topic, visit func(parti
 // Read visits the committed records with from <= offset < to. It waits for open transactions in that
 // range to be decided. A record is valid during its visit only.
 func Read(ctx context.Context, cluster Cluster, topic Topic, partition int32, from, to int64, visit func(*engine.Record) error) error {
-	const attempts = 5
-	var pace wait.Backoff
-	failures, progressed := 0, time.Now()
-	for from < to {
-		fetched, err := cluster.Fetch(ctx, FetchRequest{Topic: topic, Partition: partition, Offset: from, MaxBytes: readBytes})
+	for progressed := time.Now(); from < to; {
+		var fetched *Fetched
+		err := persist(ctx, func(ctx context.Context) (err error) {
+			fetched, err = cluster.Fetch(ctx, FetchRequest{Topic: topic, Partition: partition, Offset: from, MaxBytes: readBytes})
+			return err
+		})
 		if err != nil {
-			if failures++; failures == attempts || errors.Is(err, ErrOutOfRange) || pace.Sleep(ctx) != nil {
-				return err
-			}
-			continue
+			return err
 		}
 		for i := 0; err == nil && i < len(fetched.Records) && fetched.Records[i].Offset < to; i++ {
 			err = visit(&fetched.Records[i])
@@ -63,7 +60,7 @@ func Read(ctx context.Context, cluster Cluster, topic Topic, partition int32, fr
 		switch {
 		case err != nil:
 		case next > from:
-			from, failures, progressed = next, 0, time.Now()
+			from, progressed = next, time.Now()
 		case time.Since(progressed) > openLimit:
 			err = fmt.Errorf("a transaction has been open on %s/%d at offset %d for %s; start the instance that wrote it, or see docs/runbook.md", topic.Name, partition, from, openLimit)
 		default:

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
@@ -25,10 +23,7 @@ const (
 	roundBytes = 1 << 20
 )
 
-type place struct {
-	topic     string
-	partition int32
-}
+var errNoRoom = errors.New("that is more than its max.message.bytes; raise that")
 
 // queue is what a transaction has yet to write to one partition. At most one batch of it is in
 // flight, so a retry cannot change the order.
@@ -38,13 +33,16 @@ type queue struct {
 	records   []*Record
 	// sequence numbers the first of the records, within the producer's epoch.
 	sequence int32
-	// leader is negative until it has been looked up.
-	leader int32
+	// end is the offset after the last record that was written, to that leader.
+	end    int64
+	leader leader
 
 	// batch holds the first inBatch records.
 	batch   []byte
 	inBatch int
 }
+
+func (q *queue) place() place { return place{q.topic.Name, q.partition} }
 
 // lane sends some of a transaction's queues.
 type lane struct {
@@ -53,9 +51,13 @@ type lane struct {
 }
 
 func (p *producer) Send(ctx context.Context, batches []*Batch) error {
+	if err := p.Ready(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	queues, records := p.enqueue(batches)
+	p.written = queues
 	if !p.implicitAdd {
 		if err := p.addPartitions(ctx, queues); err != nil {
 			return err
@@ -83,7 +85,7 @@ func (p *producer) enqueue(batches []*Batch) (queues []*queue, records int) {
 			if q == nil || q.topic != r.Topic || q.partition != r.Partition {
 				at := place{r.Topic.Name, r.Partition}
 				if q = p.queues[at]; q == nil {
-					q = &queue{partition: r.Partition, leader: -1}
+					q = &queue{partition: r.Partition}
 					p.queues[at] = q
 				}
 				if q.topic = r.Topic; len(q.records) == 0 {
@@ -98,7 +100,7 @@ func (p *producer) enqueue(batches []*Batch) (queues []*queue, records int) {
 }
 
 func (p *producer) drain(ctx context.Context, l *lane, queues []*queue, now int64) error {
-	for pace := (wait.Backoff{}); len(queues) > 0; {
+	for pace := (wait.Backoff{Longest: retryAtMost}); len(queues) > 0; {
 		err := p.sendRound(ctx, l, queues, now)
 		queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.records) == 0 })
 		switch {
@@ -112,19 +114,8 @@ func (p *producer) drain(ctx context.Context, l *lane, queues []*queue, now int6
 	return nil
 }
 
-// mayPass reports whether the same request is worth sending again.
-func mayPass(err error) bool {
-	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
-		return refusal.Retriable || errors.Is(refusal, kerr.ConcurrentTransactions)
-	}
-	return !errors.Is(err, kgo.ErrClientClosed)
-}
-
 // sendRound sends the next batch of each queue, in one request to each leader.
 func (p *producer) sendRound(ctx context.Context, l *lane, queues []*queue, now int64) error {
-	if err := p.findLeaders(ctx, queues); err != nil {
-		return err
-	}
 	byLeader := map[int32][]*queue{}
 	l.batches = l.batches[:0]
 	for _, q := range queues {
@@ -132,39 +123,21 @@ func (p *producer) sendRound(ctx context.Context, l *lane, queues []*queue, now 
 		if from >= roundBytes {
 			break
 		}
+		to, err := p.cluster.leaders.of(ctx, q.place())
+		if err != nil {
+			return failed("find the leader of", q.place().String(), err)
+		}
 		l.batches, q.inBatch = l.appendBatch(l.batches, q.records, stamp{p.producerID, p.epoch, q.sequence, now})
-		q.batch, byLeader[q.leader] = l.batches[from:], append(byLeader[q.leader], q)
+		if q.batch = l.batches[from:]; len(q.batch) > q.topic.MaxBatch {
+			return fmt.Errorf("cannot write %d bytes to %s: %w", len(q.batch), q.topic.Name, errNoRoom)
+		}
+		q.leader, byLeader[to.broker] = to, append(byLeader[to.broker], q)
 	}
 	var requests errgroup.Group
 	for leader, led := range byLeader {
 		requests.Go(func() error { return p.produce(ctx, leader, led) })
 	}
 	return requests.Wait()
-}
-
-func (p *producer) findLeaders(ctx context.Context, queues []*queue) error {
-	unled := map[string]bool{}
-	for _, q := range queues {
-		if q.leader < 0 {
-			unled[q.topic.Name] = true
-		}
-	}
-	if len(unled) == 0 {
-		return nil
-	}
-	resp, err := metadataRequest(slices.Collect(maps.Keys(unled))...).RequestWith(ctx, p.client)
-	for _, q := range queues {
-		if err == nil && q.leader < 0 {
-			var found kmsg.MetadataResponseTopicPartition
-			if found, err = leaderIn(resp, q.topic.Name, q.partition); err == nil {
-				q.leader = found.Leader
-			}
-		}
-		if err != nil {
-			return failed("find a leader of topic", q.topic.Name, err)
-		}
-	}
-	return nil
 }
 
 func (p *producer) produce(ctx context.Context, leader int32, queues []*queue) error {
@@ -175,6 +148,9 @@ func (p *producer) produce(ctx context.Context, leader int32, queues []*queue) e
 		t.Partitions = append(t.Partitions, kmsg.ProduceRequestTopicPartition{Partition: q.partition, Records: q.batch})
 	}
 	resp, unanswered := req.RequestWith(ctx, p.client.Broker(int(leader)))
+	if unanswered != nil {
+		p.client.ForceMetadataRefresh() // the broker may have a new address
+	}
 	var worst error
 	for _, q := range queues {
 		err := unanswered
@@ -182,7 +158,7 @@ func (p *producer) produce(ctx context.Context, leader int32, queues []*queue) e
 			err = q.acknowledge(resp)
 		}
 		if err != nil && !errors.Is(err, kerr.ConcurrentTransactions) {
-			q.leader = -1
+			p.cluster.leaders.doubt(q.place())
 		}
 		if err != nil && (worst == nil || !mayPass(err)) {
 			worst = failed("write to topic", q.topic.Name, err)
@@ -208,6 +184,7 @@ func (q *queue) acknowledge(resp *kmsg.ProduceResponse) error {
 			for i, r := range q.records[:q.inBatch] {
 				r.Offset = answer.BaseOffset + int64(i)
 			}
+			q.end = answer.BaseOffset + int64(q.inBatch)
 			q.sequence = (q.sequence + int32(q.inBatch)) & math.MaxInt32
 			q.records, q.batch = slices.Delete(q.records, 0, q.inBatch), nil
 			return nil

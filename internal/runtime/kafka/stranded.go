@@ -1,156 +1,175 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"sync"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/base/crashpoint"
+	"github.com/semel/semel/internal/base/wait"
 )
 
-// When its only broker stops or is fenced, Kafka 4.3 can end a transaction and write none of its
-// markers (KAFKA-20734). The records are stranded: they block readers until the same producer id next
-// ends a transaction on their partition, and then share its outcome. So on a cluster of one broker a
-// producer does not outlive an outage, and its successor first ends an empty transaction on every
-// partition, with the outcome that was lost.
+// Kafka ends a transaction by writing a control record, commit or abort, to each of its partitions.
+// Some releases skip a partition that has no leader at that moment (KAFKA-20734). The records there
+// are stranded: they block readers until the same producer next ends a transaction on that partition,
+// and then take that one's outcome. So aborted records can appear, and committed ones vanish.
+//
+// The coordinator remembers how a producer's last transaction ended, until the next begins or a new
+// producer starts. So neither happens before every partition shows that transaction as ended, and
+// whoever finds it stranded can write the missing control record. That is one request, and changes
+// nothing at the coordinator, so a repair that is cut short can simply be made again.
 
-// outages tells producers that a broker could not be reached, or led no partition.
-type outages struct {
-	mu   sync.Mutex
-	next context.Context
-	tell context.CancelFunc
+// ErrStranded says that a transaction is stranded, and that semel cannot end it without an operator.
+var ErrStranded = errors.New(`see "A transaction stays open" in docs/runbook.md`)
+
+var errUnderWay = errors.New("has not ended yet")
+
+// openTransaction is a transaction that one partition has not seen the end of.
+type openTransaction struct {
+	place
+	producerID       int64
+	epoch            int16
+	coordinatorEpoch int32
+	firstOffset      int64
 }
 
-// OnBrokerConnect implements kgo.HookBrokerConnect.
-func (o *outages) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
-	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, kgo.ErrClientClosed) {
-		o.report()
-	}
+func (t openTransaction) String() string {
+	return fmt.Sprintf("the transaction at offset %d of %s", t.firstOffset, t.place)
 }
 
-func (o *outages) report() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.next != nil {
-		o.tell()
-		o.next = nil
-	}
-}
-
-// onNext calls f at the next outage, unless stop is called first.
-func (o *outages) onNext(f func()) (stop func() bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.next == nil {
-		o.next, o.tell = context.WithCancel(context.Background())
-	}
-	return context.AfterFunc(o.next, f)
-}
-
-// outcome is how a producer's transaction ended. In transaction version 2 each has its own epoch.
-type outcome struct {
-	producerID int64
-	epoch      int16
-	committed  bool
-}
-
-// initAfterOutage starts a producer once its predecessor has left nothing stranded.
-func (c *Client) initAfterOutage(ctx context.Context, cfg ProducerConfig) (*producer, error) {
-	last, err := c.lastOutcome(ctx, cfg.ID)
-	if err != nil {
-		return nil, err
-	}
-	p, err := c.initProducer(ctx, cfg, true)
-	if err != nil {
-		return nil, err
-	}
-	stranded, err := c.isStranded(ctx, cfg.Topics[0], p, last)
-	if err == nil && !stranded {
-		return p, nil
-	}
-	p.Close()
-	if err == nil {
-		err = c.endStranded(ctx, cfg, p.producerID, p.epoch, last.committed)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return c.initProducer(ctx, cfg, true)
-}
-
-// lastOutcome remembers the coordinator's answer, because starting a producer erases it there.
-func (c *Client) lastOutcome(ctx context.Context, id string) (outcome, error) {
-	described, err := onceCoordinated(ctx, c.admin.DescribeTransactions, id)
-	t := described[id]
-	if err = errors.Join(err, t.Err); err != nil && !errors.Is(err, kerr.TransactionalIDNotFound) {
-		return outcome{}, err
-	}
-	switch t.State {
-	case "PrepareCommit", "CompleteCommit":
-		c.lastEnded.Store(&outcome{t.ProducerID, t.ProducerEpoch - 1, true})
-	case "PrepareAbort", "CompleteAbort":
-		c.lastEnded.Store(&outcome{t.ProducerID, t.ProducerEpoch - 1, false})
-	case "Ongoing": // Starting a producer aborts it.
-		c.lastEnded.Store(&outcome{t.ProducerID, t.ProducerEpoch, false})
-	}
-	return *cmp.Or(c.lastEnded.Load(), &outcome{producerID: -1}), nil
-}
-
-func (c *Client) isStranded(ctx context.Context, topic Topic, successor *producer, last outcome) (stranded bool, err error) {
-	partitions := kadm.TopicsSet{}
-	partitions.Add(topic.Name, topic.partitionNumbers()...)
-	producers, err := c.admin.DescribeProducers(ctx, partitions)
-	producers.EachPartition(func(p kadm.DescribedProducersPartition) {
-		own, found := p.ActiveProducers[successor.producerID]
+// openOn lists the open transactions on some partitions. Brokers show them only for topics that may
+// be read, and hidden has the other partitions.
+func (c *Client) openOn(ctx context.Context, places []place) (open []openTransaction, hidden []place, err error) {
+	for at, found := range askLeaders(ctx, c.leaders, places, describeProducers) {
 		switch {
-		case p.Err != nil:
-			err = p.Err
-		case !found || own.CurrentTxnStartOffset < 0:
-		case own.ProducerEpoch > successor.epoch: // Another process has taken the id since.
-		case last.producerID == successor.producerID && last.epoch == own.ProducerEpoch:
-			stranded = true
-		default:
-			err = fmt.Errorf("the broker left a transaction open on %s/%d at offset %d, and its outcome is lost; see \"A transaction stays open\" in docs/runbook.md",
-				topic.Name, p.Partition, own.CurrentTxnStartOffset)
+		case errors.Is(found.err, kerr.TopicAuthorizationFailed):
+			hidden = append(hidden, at)
+		case found.err != nil:
+			return nil, nil, failed("tell whether earlier transactions have ended on", at.String(), found.err)
 		}
-	})
-	return stranded, err
+		open = append(open, found.value...)
+	}
+	return open, hidden, nil
 }
 
-// endStranded ends an empty transaction in the explicit way of transaction version 1.
-func (c *Client) endStranded(ctx context.Context, cfg ProducerConfig, id int64, epoch int16, commit bool) error {
-	client, err := c.connect(requestVersions(false))
+func describeProducers(ctx context.Context, to *kgo.Broker, epochs map[place]int32) (map[place]answer[[]openTransaction], error) {
+	req := kmsg.NewPtrDescribeProducersRequest()
+	for at := range epochs {
+		t := topicEntry(&req.Topics, kmsg.DescribeProducersRequestTopic{Topic: at.topic}, func(t kmsg.DescribeProducersRequestTopic) string { return t.Topic })
+		t.Partitions = append(t.Partitions, at.partition)
+	}
+	resp, err := req.RequestWith(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	answers := map[place]answer[[]openTransaction]{}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			at, found := place{t.Topic, p.Partition}, answer[[]openTransaction]{err: kerr.ErrorForCode(p.ErrorCode)}
+			for _, each := range p.ActiveProducers {
+				if each.CurrentTxnStartOffset >= 0 {
+					found.value = append(found.value, openTransaction{at, each.ProducerID, int16(each.ProducerEpoch), each.CoordinatorEpoch, each.CurrentTxnStartOffset})
+				}
+			}
+			answers[at] = found
+		}
+	}
+	return answers, nil
+}
+
+// heldBack returns the partitions on which a transaction that began below the given offset is open.
+func (c *Client) heldBack(ctx context.Context, below map[place]int64) ([]place, error) {
+	places := slices.Collect(maps.Keys(below))
+	readable, err := c.ends(ctx, places, readCommitted)
+	return slices.DeleteFunc(places, func(at place) bool { return readable[at] >= below[at] }), err
+}
+
+// settle ends what a producer's epochs before the given one have left stranded. It returns the
+// partitions that it could not look at.
+func (c *Client) settle(ctx context.Context, id string, producerID int64, before int16, places []place) (hidden []place, err error) {
+	open, hidden, err := c.openOn(ctx, places)
+	open = slices.DeleteFunc(open, func(t openTransaction) bool { return t.producerID != producerID || t.epoch >= before })
+	if len(open) > 0 {
+		err = c.endStranded(ctx, id, open)
+	}
+	return hidden, err
+}
+
+// awaitAllEnded waits for the transactions that are open now, whoever's they are.
+func (c *Client) awaitAllEnded(ctx context.Context, places []place) error {
+	ends, err := c.ends(ctx, places, readUncommitted)
+	for pace := (wait.Backoff{Longest: retryAtMost}); err == nil; {
+		var held []place
+		if held, err = c.heldBack(ctx, ends); err != nil || len(held) == 0 {
+			break
+		}
+		if deadline, _ := ctx.Deadline(); time.Until(deadline) < time.Second || pace.Sleep(ctx) != nil {
+			return fmt.Errorf("a transaction is open on %s, and semel cannot tell whether it is its own; allow it Read on that topic, or %w", held[0], ErrStranded)
+		}
+	}
+	return err
+}
+
+// endStranded ends what the partitions showed as open, for one transactional id. It fails if that
+// transaction is still under way.
+func (c *Client) endStranded(ctx context.Context, id string, seen []openTransaction) error {
+	last, err := c.lastTransaction(ctx, id)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	p := &producer{client: client, id: cfg.ID, producerID: id, epoch: epoch}
-	var everywhere []*queue
-	for _, topic := range cfg.Topics {
-		for partition := range topic.Partitions {
-			everywhere = append(everywhere, &queue{topic: &topic, partition: partition})
+	if !last.ended() {
+		return fmt.Errorf("%s %w", seen[0], errUnderWay)
+	}
+	// Its control records may have landed since. What is open both before and after the coordinator
+	// called it ended is stranded.
+	var places []place
+	for _, t := range seen {
+		places = append(places, t.place)
+	}
+	still, _, err := c.openOn(ctx, places)
+	for i := 0; i < len(still) && err == nil; i++ {
+		if slices.Contains(seen, still[i]) {
+			err = c.writeOutcome(ctx, still[i], last)
 		}
 	}
-	err = p.addPartitions(ctx, everywhere)
-	if err == nil && cfg.Group != "" {
-		err = p.addGroup(ctx, cfg.Group)
-	}
-	if err != nil {
-		return err
-	}
-	return p.end(ctx, commit)
+	return err
 }
 
-func (t Topic) partitionNumbers() []int32 {
-	numbers := make([]int32, t.Partitions)
-	for i := range t.Partitions {
-		numbers[i] = i
+// writeOutcome writes the control record with the transaction's own epoch. The producer that writes
+// there next has a later one, so a request that lands late cannot end the wrong transaction.
+func (c *Client) writeOutcome(ctx context.Context, t openTransaction, last transaction) error {
+	committed, known := last.outcomeOf(t)
+	if !known {
+		return fmt.Errorf("the broker left %s open, and no longer knows its outcome; %w", t, ErrStranded)
 	}
-	return numbers
+	outcome := map[bool]string{true: "committed", false: "aborted"}[committed]
+	crashpoint.Reach(crashpoint.BeforeRepair)
+	err := askLeaders(ctx, c.leaders, []place{t.place}, func(ctx context.Context, to *kgo.Broker, _ map[place]int32) (map[place]answer[struct{}], error) {
+		req := kmsg.NewPtrWriteTxnMarkersRequest()
+		req.Markers = []kmsg.WriteTxnMarkersRequestMarker{{
+			ProducerID: t.producerID, ProducerEpoch: t.epoch, Committed: committed, CoordinatorEpoch: t.coordinatorEpoch,
+			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: t.topic, Partitions: []int32{t.partition}}},
+		}}
+		resp, err := req.RequestWith(ctx, to)
+		if err != nil || len(resp.Markers) != 1 || len(resp.Markers[0].Topics) != 1 || len(resp.Markers[0].Topics[0].Partitions) != 1 {
+			return nil, err
+		}
+		return map[place]answer[struct{}]{t.place: {err: kerr.ErrorForCode(resp.Markers[0].Topics[0].Partitions[0].ErrorCode)}}, nil
+	})[t.place].err
+	switch {
+	case errors.Is(err, kerr.ClusterAuthorizationFailed):
+		return fmt.Errorf("the broker left %s open, though it was %s; allow semel Alter on the cluster, and it ends it, or %w", t, outcome, ErrStranded)
+	case err != nil:
+		return failed("end", t.String(), err)
+	}
+	c.log.Warn("ended a transaction that the broker had left open", zap.Stringer("where", t.place), zap.Int64("offset", t.firstOffset), zap.String("outcome", outcome))
+	return nil
 }

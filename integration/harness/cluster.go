@@ -1,0 +1,76 @@
+package harness
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel/semel/integration/stack"
+)
+
+// ConnectCluster returns a connection that creates topics with three replicas, and soon gives up on
+// a broker that is frozen.
+func ConnectCluster(t T, cluster *stack.KafkaCluster) *Broker {
+	b := Connect(t, cluster.Addrs(), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(time.Second), kgo.AlwaysRetryEOF())
+	b.Replicas = 3
+	return b
+}
+
+// Partitions describes a topic as it is now, in partition order.
+func (b *Broker) Partitions(topic string) (partitions []kmsg.MetadataResponseTopicPartition) {
+	b.t.Helper()
+	Eventually(b.t, func() error {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+		described, err := request.RequestWith(Context(b.t), b.Client)
+		if err != nil {
+			return err
+		}
+		partitions = described.Topics[0].Partitions
+		return kerr.ErrorForCode(described.Topics[0].ErrorCode)
+	})
+	slices.SortFunc(partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return int(a.Partition - b.Partition) })
+	return partitions
+}
+
+// Place moves a partition to some brokers, and waits until they are in sync and one of them leads.
+func (b *Broker) Place(topic string, partition int32, brokers ...int32) {
+	b.t.Helper()
+	Eventually(b.t, func() error {
+		moved, err := b.Admin.AlterPartitionAssignments(Context(b.t), kadm.AlterPartitionAssignmentsReq{topic: {partition: brokers}})
+		if err != nil {
+			return err
+		}
+		return moved.Error()
+	})
+	Eventually(b.t, func() error {
+		p := b.Partitions(topic)[partition]
+		if !slices.Equal(p.Replicas, brokers) || len(p.ISR) != len(brokers) || !slices.Contains(brokers, p.Leader) {
+			return fmt.Errorf("%s/%d has not moved to the brokers %v: %+v", topic, partition, brokers, p)
+		}
+		return nil
+	})
+}
+
+// Setting returns a setting of a topic, whether it is its own or the broker's.
+func (b *Broker) Setting(topic, name string) (value string) {
+	b.t.Helper()
+	Eventually(b.t, func() error {
+		described, err := b.Admin.DescribeTopicConfigs(Context(b.t), topic)
+		if err != nil {
+			return err
+		}
+		for _, config := range described[0].Configs {
+			if config.Key == name {
+				value = config.MaybeValue()
+			}
+		}
+		return described[0].Err
+	})
+	return value
+}
