@@ -29,6 +29,8 @@ const (
 	needsRedis
 	needsMySQL
 	needsRedisSink
+	// needsCluster is no excuse for an instance to end, even as it starts.
+	needsCluster
 
 	needsServer = needsKafka | needsHBase | needsRedis | needsMySQL | needsRedisSink
 )

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,6 +33,8 @@ type setup struct {
 	emit             string
 	// source and state add keys to their sections, or replace them.
 	source, state section
+	// topics is the section kafka.topics.
+	topics section
 }
 
 // pipeline is a job that reads a topic, and its instances.
@@ -64,12 +67,9 @@ func (p *pipeline) hbaseTable() harness.Table {
 
 // file writes the pipeline as it is now, so a test can change it between runs.
 func (p *pipeline) file() string {
-	timeout := cmp.Or(p.timeout, 6*time.Second)
 	text, err := json.MarshalIndent(section{
-		"name": p.name,
-		"kafka": section{
-			"brokers": cmp.Or(p.brokers, p.broker.Addr), "session_timeout": timeout.String(), "transaction_timeout": timeout.String(),
-		},
+		"name":   p.name,
+		"kafka":  p.kafkaSection(),
 		"source": p.sourceSection(),
 		"steps":  p.steps(),
 		"sink":   p.sinkSection(),
@@ -78,6 +78,15 @@ func (p *pipeline) file() string {
 	}, "", "  ")
 	harness.Check(p.t, err)
 	return harness.WriteFile(p.t, p.name+".yaml", string(text))
+}
+
+func (p *pipeline) kafkaSection() section {
+	timeout := cmp.Or(p.timeout, 6*time.Second).String()
+	kafka := section{"brokers": strings.Split(cmp.Or(p.brokers, p.broker.Addr), ","), "session_timeout": timeout, "transaction_timeout": timeout}
+	if p.topics != nil {
+		kafka["topics"] = p.topics
+	}
+	return kafka
 }
 
 func (p *pipeline) sourceSection() section {

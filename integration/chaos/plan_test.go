@@ -32,7 +32,7 @@ func (b blow) clashes(other blow) bool {
 	both, either := b.needs&other.needs, b.needs|other.needs
 	const local = needsInstance | needsPipeline
 	samePipeline := b.needs&local != 0 && other.needs&local != 0 && b.pipeline == other.pipeline
-	return both&needsServer != 0 || samePipeline && (either&needsPipeline != 0 || b.instance == other.instance)
+	return both&(needsServer|needsCluster) != 0 || samePipeline && (either&needsPipeline != 0 || b.instance == other.instance)
 }
 
 // round is faults that overlap. The next round starts once output flows again.
@@ -40,7 +40,7 @@ type round []blow
 
 // plan returns rounds with count faults in all: each kind alone, and then several at a time. A
 // longer plan from the same seed starts with the shorter one.
-func plan(seed uint64, count int, only *regexp.Regexp, instances []int) (rounds []round) {
+func plan(faults []fault, seed uint64, count int, only *regexp.Regexp, instances []int) (rounds []round) {
 	random := rand.New(rand.NewPCG(seed, 3))
 	aim := func(f *fault) blow {
 		b := blow{fault: f, pipeline: random.IntN(len(instances)), pick: random.IntN(1e6)}

@@ -25,7 +25,9 @@ const shortTimeout = 3 * time.Second
 
 // world is servers of the test's own, and pipelines that all read one stream of traffic.
 type world struct {
-	t                *testing.T
+	t *testing.T
+	// A world has either kafka and every other server, or cluster and Redis alone.
+	cluster          *stack.KafkaCluster
 	kafka            *harness.ProxiedKafka
 	hbase            *harness.ProxiedHBase
 	redis, redisSink *stack.Redis
@@ -47,7 +49,12 @@ type team struct {
 
 // TestChaos is also the soak, given more faults.
 func TestChaos(t *testing.T) {
-	seed, count := seedOr(t, 1), int(numberFrom(t, "SEMEL_CHAOS_FAULTS", uint64(len(faults)+13)))
+	deal(t, faults, len(faults)+13, newWorld)
+}
+
+// deal plays faults on a world under traffic, and then has the oracle check every pipeline.
+func deal(t *testing.T, faults []fault, usualCount int, newWorld func(*testing.T, uint64) *world) {
+	seed, count := seedOr(t, 1), int(numberFrom(t, "SEMEL_CHAOS_FAULTS", uint64(usualCount)))
 	only, err := regexp.Compile(os.Getenv("SEMEL_CHAOS_ONLY"))
 	harness.Check(t, err)
 	if !slices.ContainsFunc(faults, func(f fault) bool { return only.MatchString(f.name) }) {
@@ -69,7 +76,7 @@ func TestChaos(t *testing.T) {
 	}
 	stop := w.input.stream()
 	w.settle()
-	rounds := plan(seed, count, only, instances)
+	rounds := plan(faults, seed, count, only, instances)
 	times := []time.Time{time.Now()}
 	for n, r := range rounds {
 		played, dealt = append(played, fmt.Sprintf("%3d %v", n+1, r)), dealt+len(r)
@@ -99,7 +106,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w.redisAddress = harness.Float(t, w.redis.Addr)
 	w.input = newTraffic(t, harness.Connect(t, w.kafka.Addr), seed)
 
-	for n, c := range []struct {
+	for _, c := range []struct {
 		job       oracle.Job
 		instances int
 		setup
@@ -111,14 +118,18 @@ func newWorld(t *testing.T, seed uint64) *world {
 		{firsts, 1, setup{hbase: w.hbase.Proxy, layout: "compact"}},
 	} {
 		c.brokers, c.directHBase, c.timeout = w.kafka.Proxy, w.hbase.Addr, shortTimeout
-		p := w.input.read(c.job, c.setup)
-		p.name = fmt.Sprintf("%s_%d", p.name, n)
-		for i := range c.instances {
-			p.add(fmt.Sprint("i", i)).start()
-		}
-		w.pipelines = append(w.pipelines, team{p, p.add("guest")})
+		w.add(c.job, c.setup, c.instances)
 	}
 	return w
+}
+
+func (w *world) add(job oracle.Job, s setup, instances int) {
+	p := w.input.read(job, s)
+	p.name = fmt.Sprintf("%s_%d", p.name, len(w.pipelines))
+	for i := range instances {
+		p.add(fmt.Sprint("i", i)).start()
+	}
+	w.pipelines = append(w.pipelines, team{p, p.add("guest")})
 }
 
 func (w *world) check(err error) {
@@ -156,7 +167,7 @@ func (w *world) play(r round) {
 	}
 	w.wait(&blows)
 	w.settle()
-	if w.hbase.Held() > 0 {
+	if w.hbase != nil && w.hbase.Held() > 0 {
 		w.input.paused(func() {
 			for _, p := range w.pipelines {
 				p.awaitCaughtUp()

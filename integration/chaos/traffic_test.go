@@ -77,9 +77,9 @@ type traffic struct {
 	cars   []int
 }
 
-func newTraffic(t *testing.T, broker *harness.Broker, seed uint64) *traffic {
+func newTraffic(t *testing.T, broker *harness.Broker, seed uint64, settings ...string) *traffic {
 	f := &traffic{t: t, broker: broker, topic: harness.Name(t), random: rand.New(rand.NewPCG(seed, 1))}
-	broker.CreateTopic(f.topic, partitions)
+	broker.CreateTopic(f.topic, partitions, settings...)
 	return f
 }
 
