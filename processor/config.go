@@ -66,7 +66,7 @@ type Config struct {
 	// its successor. The default is 10 s.
 	TransactionTimeout time.Duration
 
-	// Logger defaults to silence.
+	// Logger defaults to silence. Slog makes one that writes to a *slog.Logger.
 	Logger *zap.Logger
 	Hooks  Hooks
 }

@@ -109,7 +109,8 @@ func New(t *topology.Topology, cfg Config) (*Processor, error) {
 //
 // It outlasts any outage of a server that answered at the start. It returns an error if Kafka or
 // every store is out of reach at the start, if another process takes its instance id, or if going on
-// would be silently wrong; that last kind wraps txn.ErrRefused. It may be called once.
+// would be silently wrong; that last kind wraps txn.ErrRefused. A panic in one of the topology's
+// functions gives a *topology.PanicError. It may be called once.
 func (p *Processor) Run(ctx context.Context) error {
 	if p.ran.Swap(true) {
 		return errors.New("this processor has run before; make another with New")
@@ -168,7 +169,8 @@ func (p *Processor) close() error {
 
 // incurable reports whether trying again cannot help.
 func incurable(err error) bool {
-	return errors.Is(err, txn.ErrRefused) || errors.Is(err, state.ErrUnusable) || errors.Is(err, kafka.ErrReplaced) || kafka.Denied(err)
+	return errors.Is(err, txn.ErrRefused) || errors.Is(err, state.ErrUnusable) || errors.Is(err, kafka.ErrReplaced) || kafka.Denied(err) ||
+		errors.Is(err, engine.ErrProgram)
 }
 
 // fail stops the processor if the error is incurable, and reports whether it did. It leaves a

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/overlay"
 	"github.com/semel/semel/txn"
@@ -39,6 +38,8 @@ type session struct {
 	follows []*sinkFollower
 	// trimmed is, for each stage, the offset below which its topic has been deleted.
 	trimmed []atomic.Int64
+	// callBegan is when the current call to the engine began, or nil.
+	callBegan atomic.Pointer[time.Time]
 
 	// The task's goroutine alone uses the rest.
 	engine   engine.Task
@@ -73,6 +74,7 @@ func (t *task) newSession(topics *txn.Topics, log txn.Changelog, state *overlay.
 	s.engine, err = t.plan.NewTask(engine.TaskConfig{
 		Partition: t.partition, Partitions: partitions, State: s.access, Output: s.output,
 		Snapshot: marker.Engine, Now: time.Now().UnixMilli(),
+		Retention: t.cfg.Retention, Clock: time.Now, BatchBytes: s.batchBytes, Await: s.awaitServer,
 	})
 	if err != nil {
 		s.abort(err)
@@ -125,7 +127,7 @@ func (s *session) process(deliveries <-chan delivery) error {
 	for err == nil {
 		select {
 		case d := <-deliveries:
-			err = s.consume(d)
+			err = s.consume(d, ticker.C)
 		case <-ticker.C:
 			err = s.housekeep()
 		case <-s.reading.Done():
@@ -147,7 +149,7 @@ func (s *session) windDown() {
 	_ = s.changed.Until(ctx, func() bool { return s.sinksCaughtUp(true) })
 }
 
-func (s *session) consume(d delivery) error {
+func (s *session) consume(d delivery, ticks <-chan time.Time) error {
 	if d.stage == 0 {
 		s.silence.hear(d)
 	}
@@ -168,7 +170,14 @@ func (s *session) consume(d delivery) error {
 			break
 		}
 		s.progress.offsets[d.stage] = records[0].Offset
-		if err := s.settle(false); err != nil {
+		// A slow step can take long over one fetch, and timers must not wait for it.
+		select {
+		case <-ticks:
+			err = s.housekeep()
+		default:
+			err = s.settle(false)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -177,22 +186,6 @@ func (s *session) consume(d delivery) error {
 	}
 	s.progress.offsets[d.stage] = d.fetched.Next
 	return s.settle(false)
-}
-
-// processBatch waits out a server that a codec needs.
-func (s *session) processBatch(stage int, records []engine.Record) (int, error) {
-	process := func() (int, error) { return s.engine.Process(stage, records, time.Now().UnixMilli()) }
-	consumed, err := process()
-	if !errors.Is(err, engine.ErrUnavailable) {
-		return consumed, err
-	}
-	defer s.waiting(err.Error)()
-	for pace := (wait.Backoff{}); errors.Is(err, engine.ErrUnavailable); consumed, err = process() {
-		if err := pace.Sleep(s.reading); err != nil {
-			return 0, err
-		}
-	}
-	return consumed, err
 }
 
 func (s *session) housekeep() error {
@@ -220,6 +213,7 @@ func (s *session) fireTimers() error {
 	if s.ends == nil && s.plan.IdleAfter > 0 {
 		tick.Silent = s.silence.length()
 	}
+	defer s.timeCall()()
 	return s.engine.Tick(tick)
 }
 

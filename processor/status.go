@@ -104,6 +104,8 @@ func (t *task) status() (PartitionStatus, *session) {
 	status.Lag = max(0, sourceEnd-status.Offset)
 	if waitsFor != nil {
 		status.Reason = waitsFor()
+	} else {
+		status.Reason = s.blockedStep()
 	}
 	if feedFault != nil {
 		status.Reason = feedFault.Error()

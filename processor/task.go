@@ -104,7 +104,7 @@ func (t *task) finish() {
 // abandon ends the task, and voids all that it has not committed.
 func (t *task) abandon() {
 	t.endLease(errLeaseEnded)
-	<-t.done
+	t.awaitEnd()
 }
 
 func (t *task) update(change func()) {

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/semel/semel/internal/engine/aggregate"
+	"github.com/semel/semel/internal/engine/flow"
 	"github.com/semel/semel/internal/engine/statekey"
 )
 
@@ -20,7 +21,7 @@ type Aggregate[T any] struct {
 	read      func(dst []byte, value T) ([]byte, error)
 	newMethod func() aggregate.Method
 	// fold replaces the method's Add in an aggregate that needs the whole value.
-	fold func(dst, accumulator []byte, value T) ([]byte, error)
+	fold func(dst, accumulator []byte, value T, scratch *flow.Scratch) ([]byte, error)
 }
 
 func (a Aggregate[T]) require(ok bool, format string, args ...any) Aggregate[T] {
@@ -139,7 +140,7 @@ func numeric[T any](as string, of NumberField[T], kind string, newMethod func() 
 func Custom[T, A, R any](as string, codec Codec[A], add func(A, T) (A, error), result func(A) R) Aggregate[T] {
 	a := Aggregate[T]{as: as, description: "custom"}
 	a.newMethod = func() aggregate.Method { return customMethod[A, R]{codec: codec, result: result} }
-	a.fold = func(dst, stored []byte, value T) ([]byte, error) {
+	a.fold = func(dst, stored []byte, value T, scratch *flow.Scratch) ([]byte, error) {
 		accumulator, err := decodeAccumulator(codec, stored)
 		if err != nil {
 			return nil, err
@@ -147,8 +148,10 @@ func Custom[T, A, R any](as string, codec Codec[A], add func(A, T) (A, error), r
 		if accumulator, err = add(accumulator, value); err != nil {
 			return nil, err
 		}
+		encoded, err := codec.Encode(scratch.Lend(), accumulator)
+		scratch.Fit(len(encoded))
 		// The first byte tells an accumulator that encodes to nothing from none.
-		return codec.Encode(append(dst, 1), accumulator)
+		return append(append(dst, 1), encoded...), err
 	}
 	return a.require(codec.complete() && add != nil && result != nil, "it needs its functions, and a codec that both encodes and decodes")
 }
@@ -157,7 +160,7 @@ func decodeAccumulator[A any](codec Codec[A], stored []byte) (accumulator A, err
 	if len(stored) == 0 {
 		return accumulator, nil
 	}
-	if err := codec.Decode(bytes.Clone(stored[1:]), &accumulator); err != nil {
+	if err := codec.decodeOwn(bytes.Clone(stored[1:]), &accumulator); err != nil {
 		return accumulator, fmt.Errorf("cannot decode the window's accumulator: %w", err)
 	}
 	return accumulator, nil

@@ -9,16 +9,22 @@ import (
 
 // Codec converts between values and bytes. A source needs only Decode, and a sink only Encode.
 type Codec[T any] struct {
-	// Decode overwrites *into, which holds an earlier value whose buffers it may reuse. The value may
-	// point into data: both last until the batch ends.
+	// Decode fills *into, which is the zero value. The value may point into data: both last until the
+	// batch ends.
 	Decode func(data []byte, into *T) error
-	// Encode appends the value to dst.
+	// Encode appends the value to dst. For a sink, a nil result is a tombstone.
 	Encode func(dst []byte, value T) ([]byte, error)
+	// Reuses lets *into hold an earlier value, whose buffers Decode can use again. It must then
+	// overwrite every field.
+	Reuses bool
 
 	original bool
 }
 
-// JSON is the codec of package encoding/json. It refuses null, and text that is not UTF-8.
+var errNull = errors.New("the value is null")
+
+// JSON is the codec of package encoding/json. It refuses text that is not UTF-8, and a source record
+// that is null.
 func JSON[T any]() Codec[T] {
 	return Codec[T]{
 		Decode: func(data []byte, into *T) error {
@@ -27,7 +33,7 @@ func JSON[T any]() Codec[T] {
 				return errors.New("the value is not valid UTF-8")
 			}
 			if string(bytes.TrimSpace(data)) == "null" {
-				return errors.New("the value is null")
+				return errNull
 			}
 			var zero T
 			*into = zero
@@ -55,3 +61,20 @@ func Bytes() Codec[[]byte] {
 func Original[T any]() Codec[T] { return Codec[T]{original: true} }
 
 func (c Codec[T]) complete() bool { return c.Decode != nil && c.Encode != nil }
+
+// decodeSource is Decode for storage that held an earlier record's value.
+func (c Codec[T]) decodeSource(data []byte, into *T) error {
+	if !c.Reuses {
+		var zero T
+		*into = zero
+	}
+	return c.Decode(data, into)
+}
+
+// decodeOwn reads back what Encode wrote, where null stands for a nil slice, map or pointer.
+func (c Codec[T]) decodeOwn(data []byte, into *T) error {
+	if err := c.decodeSource(data, into); !errors.Is(err, errNull) {
+		return err
+	}
+	return nil
+}

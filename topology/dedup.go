@@ -159,9 +159,9 @@ func (d *dedup[T]) Process(c *Context[T], value T) error {
 		s.Put(state.Entry{Key: d.key, Value: d.value, Expiry: state.BeforeTime, Flags: state.IsEpisode})
 	}
 	if d.mark != nil {
-		c.Emit(d.mark(value, duplicate))
+		c.call.Emit(d.mark(value, duplicate))
 	} else if !duplicate {
-		c.Emit(value)
+		c.call.Emit(value)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package topology
 import (
 	"time"
 
+	"github.com/semel/semel/internal/engine/detach"
 	"github.com/semel/semel/internal/engine/flow"
 	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
@@ -32,13 +33,22 @@ type Preparer[In, Out any] interface {
 
 // Process adds a step of your own. NewProcessor is called for each partition, and once to check it.
 func Process[In, Out any](k Keyed[In], name string, newProcessor func() Processor[In, Out]) *Stream[Out] {
-	var hasTimers bool
+	var sample Processor[In, Out]
 	if newProcessor != nil {
-		_, hasTimers = newProcessor().(TimerHandler[Out])
+		sample = newProcessor()
 	}
+	_, hasTimers := sample.(TimerHandler[Out])
 	out := addStep(k, "process", name, func(n *node) stepDefinition[In, Out] {
-		k.stream.b.require(newProcessor != nil, n, "it needs a function")
-		return stepDefinition[In, Out]{newProcessor: newProcessor, hasTimers: hasTimers}
+		k.stream.b.require(sample != nil, n, "it needs a function that returns a processor")
+		d := stepDefinition[In, Out]{newProcessor: newProcessor, hasTimers: hasTimers}
+		if user, ok := sample.(StateUser); ok {
+			for _, s := range user.States() {
+				err := s.check(0)
+				k.stream.b.require(err == nil, n, "%v", err)
+				d.step.Horizon = max(d.step.Horizon, s.lifetime())
+			}
+		}
+		return d
 	})
 	out.hasSource = out.hasSource && !hasTimers
 	return out
@@ -84,6 +94,7 @@ type Context[Out any] struct {
 	call      *flow.Call[Out]
 	states    keyStates
 	hasTimers bool
+	copy      func(Out) Out
 }
 
 // Key returns the parts of the key.
@@ -107,8 +118,12 @@ func streamTime(s *flow.Scope) time.Time {
 // Now is the wall clock, read once for each batch.
 func (c *Context[Out]) Now() time.Time { return toTime(c.call.Now()) }
 
-// Emit passes a value on, with the event time that Time returns.
-func (c *Context[Out]) Emit(value Out) { c.call.Emit(value) }
+// Emit passes a copy of a value on, with the event time that Time returns, so the processor may reuse
+// its buffers. The copy has its own slices and maps, and if the value is a pointer, its own target.
+// What other pointers in it lead to is shared, and must not change afterwards.
+//
+// The Kafka key is the source record's in Process, and the step's in OnTimer. [Stream.WithKey] sets it.
+func (c *Context[Out]) Emit(value Out) { c.call.Emit(c.copy(value)) }
 
 // SetTimer sets a timer for the key. One whose time has passed fires as soon as its clock moves on,
 // and its At is moved to match. Once a Driver's input has ended, a timer can set no other.
@@ -120,7 +135,7 @@ func (c *Context[Out]) SetTimer(timer Timer) {
 	c.call.SetTimer(timer.internal(), state.Never)
 }
 
-// CancelTimer removes a timer of the key, if it is set.
+// CancelTimer removes a timer of the key, if it is set. Give the At that SetTimer was given.
 func (c *Context[Out]) CancelTimer(timer Timer) {
 	if c.hasTimers {
 		c.call.CancelTimer(timer.internal(), state.Never)
@@ -148,7 +163,7 @@ func newOperator[In, Out any](p Processor[In, Out], call *flow.Call[Out]) *opera
 	o.preparer, _ = p.(Preparer[In, Out])
 	o.timers, _ = p.(TimerHandler[Out])
 	o.timerPreparer, _ = p.(timerPreparer[Out])
-	o.context = Context[Out]{call: call, states: keyStates{scope: &call.Scope}, hasTimers: o.timers != nil}
+	o.context = Context[Out]{call: call, states: keyStates{scope: &call.Scope}, hasTimers: o.timers != nil, copy: detach.Copier[Out]()}
 	return o
 }
 

@@ -21,6 +21,7 @@ const (
 	Expression  Reason = flow.Expression
 	TooLarge    Reason = flow.TooLarge
 	SinkRefused Reason = flow.SinkRefused
+	Panic       Reason = flow.Panic
 )
 
 // Refuse gives an error a reason of your choice. Without it, the reason is Malformed for an error
@@ -33,6 +34,21 @@ func Refuse(reason Reason, err error) error {
 	return &engine.Refusal{Reason: string(reason), Err: err}
 }
 
-// ErrUnavailable is what a codec wraps when it waits for a server, such as a schema registry. The
-// record is then tried again, and is no dead letter.
+// ErrUnavailable is what a codec or any other function wraps when it waits for a server, such as a
+// schema registry. The call is then undone and made again later, and the record is no dead letter. A
+// [Driver] does not wait: it returns the error.
 var ErrUnavailable = engine.ErrUnavailable
+
+// PanicError ends a run in which one of your functions panicked. It has the fields Step, Topic,
+// Partition, Offset, Value and Stack. Nothing of the record's batch is committed.
+type PanicError = engine.PanicError
+
+// RefusePanics makes a record on which one of your functions panics a Panic dead letter, and lets the
+// run go on. The record's work is undone back to the source, or back to and including the last
+// stateful step that it had reached. Stateful steps before that one, and branches that had split off
+// before it, keep the record, as they do when a function returns an error.
+func (b *Builder) RefusePanics() *Builder {
+	b.checkOpen()
+	b.plan.RefusePanics = true
+	return b
+}

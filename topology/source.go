@@ -18,8 +18,8 @@ func From[T any](b *Builder, topic string, codec Codec[T]) *Stream[T] {
 	n := b.addNode(nil, "source", topic)
 	b.checkName("the source topic", topic)
 	b.require(codec.Decode != nil, n, "its codec cannot decode")
-	source := &flow.Source[T]{Decode: codec.Decode, MaxFuture: defaultMaxFuture.Milliseconds(), MaxRecordSize: defaultMaxRecordSize}
-	s := &Stream[T]{b: b, node: n, source: source, decodeSource: codec.Decode, hasSource: true}
+	source := &flow.Source[T]{Decode: codec.decodeSource, MaxFuture: defaultMaxFuture.Milliseconds(), MaxRecordSize: defaultMaxRecordSize}
+	s := &Stream[T]{b: b, node: n, source: source, decodeSource: codec.decodeSource, hasSource: true}
 	if len(b.inputs) > 0 {
 		b.require(false, n, "a topology has one source, and this one reads %q; build another", b.plan.Stages[0].Topic)
 		return s

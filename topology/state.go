@@ -3,6 +3,7 @@ package topology
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,10 +27,20 @@ type State[V any] struct {
 	Codec Codec[V]
 	// TTL is how long the value lasts, in stream time, after the later of the event time and the
 	// stream time at which it was set. It must be positive, and shorter than the state's retention.
+	// Otherwise the run ends at the state's first use, or does not start if a [StateUser] lists it.
 	TTL time.Duration
 
 	item string
 }
+
+// AnyState is a [State] of any type.
+type AnyState interface {
+	lifetime() time.Duration
+	check(retention time.Duration) error
+}
+
+// StateUser is what a Processor may also implement, to have its states checked before any record.
+type StateUser interface{ States() []AnyState }
 
 // Item returns one of many values under the state's name, as in a map. Read items ahead with
 // Prefetch, or each may cost a call to the store.
@@ -47,31 +58,32 @@ func (s State[V]) Prefetch(c Scope) {
 
 // Get returns the key's value, and whether it has one.
 func (s State[V]) Get(c Scope) (value V, found bool, err error) {
-	if err := s.check(); err != nil {
-		return value, false, err
+	k := c.keyStates()
+	if err := s.check(k.scope.Retention()); err != nil {
+		return value, false, k.scope.Mistake(err)
 	}
-	data, _ := c.keyStates().read(s.Name, s.item)
+	data, _ := k.read(s.Name, s.item)
 	if data == nil {
 		return value, false, nil
 	}
 	// The codec may point into its input, and the value may be emitted.
-	if err := s.Codec.Decode(bytes.Clone(data), &value); err != nil {
-		return value, false, fmt.Errorf("cannot decode the state %q: %w", s.Name, err)
+	if err := s.Codec.decodeOwn(bytes.Clone(data), &value); err != nil {
+		return value, false, k.codecFailed("decode", s.Name, err)
 	}
 	return value, true, nil
 }
 
 // Set stores the key's value.
 func (s State[V]) Set(c Scope, value V) error {
-	if err := s.check(); err != nil {
-		return err
-	}
 	k := c.keyStates()
-	data, err := s.Codec.Encode(k.encoded[:0], value)
-	if err != nil {
-		return fmt.Errorf("cannot encode the state %q: %w", s.Name, err)
+	if err := s.check(k.scope.Retention()); err != nil {
+		return k.scope.Mistake(err)
 	}
-	if k.encoded = data; data == nil {
+	data, err := s.Codec.Encode(k.scratch.Lend(), value)
+	if err != nil {
+		return k.codecFailed("encode", s.Name, err)
+	}
+	if k.scratch.Fit(len(data)); data == nil {
 		data = []byte{}
 	}
 	_, stored := k.read(s.Name, s.item)
@@ -87,9 +99,17 @@ func (s State[V]) Clear(c Scope) {
 	}
 }
 
-func (s State[V]) check() error {
-	if !s.Codec.complete() || s.TTL < time.Millisecond {
-		return fmt.Errorf("the state %q needs a TTL, and a codec that both encodes and decodes", s.Name)
+func (s State[V]) lifetime() time.Duration { return s.TTL }
+
+// check takes a zero retention for one that is not known.
+func (s State[V]) check(retention time.Duration) error {
+	switch {
+	case !s.Codec.complete():
+		return fmt.Errorf("the state %q needs a codec that both encodes and decodes", s.Name)
+	case s.TTL < time.Millisecond:
+		return fmt.Errorf("the state %q needs a TTL of a millisecond or more", s.Name)
+	case retention > 0 && s.TTL >= retention:
+		return fmt.Errorf("the state %q has a TTL of %s, and retention is %s; raise the retention", s.Name, s.TTL, retention)
 	}
 	return nil
 }
@@ -97,9 +117,18 @@ func (s State[V]) check() error {
 // keyStates reads and writes the entries of States. An entry's expiry may never decrease, so a
 // cleared value stays as an entry, and each entry holds its value's own expiry.
 type keyStates struct {
-	scope               *flow.Scope
-	usual               []string
-	key, value, encoded []byte
+	scope      *flow.Scope
+	usual      []string
+	key, value []byte
+	scratch    flow.Scratch
+}
+
+// codecFailed makes the task wait for an absent server even if the processor drops the error.
+func (k *keyStates) codecFailed(doing, name string, err error) error {
+	if err = fmt.Errorf("cannot %s the state %q: %w", doing, name, err); errors.Is(err, ErrUnavailable) {
+		k.scope.Refuse(err)
+	}
+	return err
 }
 
 func (k *keyStates) keyOf(name, item string) []byte {

@@ -19,6 +19,14 @@ func (i Info) Now() time.Time { return toTime(i.now) }
 
 func toTime(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
+// siteOf names a stateless step in a message: by its label, or else by the step before it.
+func siteOf(n, before *node) *flow.Site {
+	if n.label != "" {
+		return &flow.Site{Name: n.kind + " " + strconv.Quote(n.label)}
+	}
+	return &flow.Site{Name: "the " + n.kind + " after " + before.title()}
+}
+
 // Filter keeps the values for which keep is true.
 func (s *Stream[T]) Filter(keep func(T) bool) *Stream[T] {
 	out := s.TryFilter(func(_ Info, value T) (bool, error) { return keep(value), nil })
@@ -31,9 +39,14 @@ func (s *Stream[T]) TryFilter(keep func(Info, T) (bool, error)) *Stream[T] {
 	out := s.passes(derive[T, T](s, "filter", ""))
 	s.b.require(keep != nil, out.node, "it needs a function")
 	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
-		next := out.attach(t, at)
+		next, site := out.attach(t, at), siteOf(out.node, s.node)
 		return func(e *flow.Element, value T) {
-			if kept, err := keep(Info{e.Time, t.Now}, value); err != nil {
+			var kept bool
+			err := t.Try(site, e, func() (err error) {
+				kept, err = keep(Info{e.Time, t.Now}, value)
+				return err
+			})
+			if err != nil {
 				t.Refuse(e, flow.Expression, err)
 			} else if kept {
 				next(e, value)
@@ -55,9 +68,14 @@ func TryMap[In, Out any](s *Stream[In], convert func(Info, In) (Out, error)) *St
 	out := derive[In, Out](s, "map", "")
 	s.b.require(convert != nil, out.node, "it needs a function")
 	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
-		next := out.attach(t, at)
+		next, site := out.attach(t, at), siteOf(out.node, s.node)
 		return func(e *flow.Element, value In) {
-			if converted, err := convert(Info{e.Time, t.Now}, value); err != nil {
+			var converted Out
+			err := t.Try(site, e, func() (err error) {
+				converted, err = convert(Info{e.Time, t.Now}, value)
+				return err
+			})
+			if err != nil {
 				t.Refuse(e, flow.Expression, err)
 			} else {
 				next(e, converted)
@@ -72,12 +90,33 @@ func FlatMap[In, Out any](s *Stream[In], expand func(In) []Out) *Stream[Out] {
 	out := derive[In, Out](s, "flat-map", "")
 	s.b.require(expand != nil, out.node, "it needs a function")
 	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
-		next := out.attach(t, at)
+		next, site := out.attach(t, at), siteOf(out.node, s.node)
 		return func(e *flow.Element, value In) {
-			for _, item := range expand(value) {
+			var items []Out
+			err := t.Try(site, e, func() error {
+				items = expand(value)
+				return nil
+			})
+			if err != nil {
+				t.Refuse(e, flow.Expression, err)
+			}
+			for _, item := range items {
 				next(e, item)
 			}
 		}
+	})
+	return out
+}
+
+// WithKey sets the Kafka key that sinks write: the text of one field, or a JSON array of several.
+// Without it, what Process emits keeps the source record's key, and what OnTimer emits has the step's.
+func (s *Stream[T]) WithKey(fields ...Field[T]) *Stream[T] {
+	out, key := s.passes(derive[T, T](s, "with-key", "")), s.KeyBy(fields...)
+	out.node.details = []string{joinFields(key.describe())}
+	incomplete := slices.ContainsFunc(fields, func(f Field[T]) bool { return f.Append == nil })
+	s.b.require(len(fields) > 0 && !incomplete, out.node, "it needs a field, and each field a function")
+	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
+		return flow.WithKey(t, siteOf(out.node, s.node), key.appendKey, out.attach(t, at))
 	})
 	return out
 }
@@ -99,12 +138,20 @@ func (s *Stream[T]) Branch(conditions ...func(T) bool) []*Stream[T] {
 		for i, branch := range branches {
 			next[i] = branch.attach(t, at)
 		}
+		site := &flow.Site{Name: "the branch after " + s.node.title()}
 		return func(e *flow.Element, value T) {
 			i := 0
-			for i < len(conditions) && !conditions[i](value) {
-				i++
+			err := t.Try(site, e, func() error {
+				for i < len(conditions) && !conditions[i](value) {
+					i++
+				}
+				return nil
+			})
+			if err != nil {
+				t.Refuse(e, flow.Expression, err)
+			} else {
+				next[i](e, value)
 			}
-			next[i](e, value)
 		}
 	})
 	return branches

@@ -83,7 +83,7 @@ func (s *Stream[T]) Keeps(names ...string) *Stream[T] {
 func (s *Stream[T]) Through(codec Codec[T]) *Stream[T] {
 	s.b.checkOpen()
 	s.b.require(codec.complete(), s.node, "Through needs a codec that both encodes and decodes")
-	s.through = codec
+	s.through = Codec[T]{Decode: codec.decodeOwn, Encode: codec.Encode}
 	return s
 }
 

@@ -30,6 +30,7 @@ type windowProcessor[T, V any] struct {
 	window         openWindow
 	triggerContext TriggerContext
 	input, sums    []byte
+	scratch        flow.Scratch
 }
 
 func (p *windowProcessor[T, V]) windowsOf(t int64) []statekey.Span {
@@ -114,7 +115,7 @@ func (p *windowProcessor[T, V]) add(s *flow.Scope, value T) (changed bool, err e
 		a, from, input := &p.aggregates[i], len(sums), inputs.Bytes()
 		w.aggregateIndex, w.aggregateName = i, a.as
 		if a.fold != nil {
-			sums, err = a.fold(sums, before, value)
+			sums, err = a.fold(sums, before, value, &p.scratch)
 		} else {
 			sums, err = p.methods[i].Add(sums, before, input, w)
 		}

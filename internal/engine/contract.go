@@ -25,6 +25,8 @@ type Plan struct {
 	Sinks []string
 	// HasResults says that records go to the results topic, for MySQL, Redis or users' own sinks.
 	HasResults bool
+	// RefusePanics makes a panic in a user's function a dead letter, in place of a *PanicError.
+	RefusePanics bool
 	// NewTask makes the runner of one partition.
 	NewTask func(TaskConfig) (Task, error)
 	// NewProbe makes a Probe.
@@ -63,13 +65,26 @@ type TaskConfig struct {
 	// earlier version of the pipeline, with other steps and stages.
 	Snapshot json.RawMessage
 	Now      int64
+
+	// The rest is optional.
+
+	// Retention is how long stores keep an entry.
+	Retention time.Duration
+	// Clock lets a call end early when it has taken long enough.
+	Clock func() time.Time
+	// BatchBytes is the task's present share of memory: a call ends early when it has written that much.
+	BatchBytes func() int
+	// Await begins a wait for the server behind an ErrUnavailable. The task calls pause before each
+	// new try, and ends if that fails. Without Await, the ErrUnavailable ends it.
+	Await func(cause error) (pause func() error, done func())
 }
 
-// Task runs one partition of every stage, on one goroutine. After an error other than
-// ErrUnavailable it is discarded, with all that it wrote since its last successful call.
+// Task runs one partition of every stage, on one goroutine. After an error it is discarded, with all
+// that it wrote since its last successful call.
 type Task interface {
 	// Process runs records of a stage's topic, in order, and returns how many it consumed. That is
-	// fewer than all only if the task is now Behind. It keeps no reference to them.
+	// fewer than all if the task is now Behind, has written enough, or has taken long enough. It
+	// keeps no reference to them.
 	Process(stage int, records []Record, now int64) (consumed int, err error)
 
 	// Tick fires a bounded number of due timers and passes stream time downstream. It is called a
@@ -87,6 +102,9 @@ type Task interface {
 
 	// Report describes the task, and counts the duplicates found since the last call.
 	Report() Report
+
+	// Running names the step whose function is being called, if any. Any goroutine may ask.
+	Running() string
 }
 
 // Tick is what a task is told of the wall clock.
@@ -122,8 +140,7 @@ type Wait struct {
 	Time      int64
 }
 
-// ErrUnavailable from Process says that a codec waits for a server. Nothing has changed, and the
-// same call is made again later.
+// ErrUnavailable says that a user's function waits for a server, and that the record is not at fault.
 var ErrUnavailable = errors.New("unavailable")
 
 // State is one partition's entries. It copies what it keeps. It does not judge expiry: the task

@@ -94,7 +94,7 @@ func (a *assembly) addSource(b *topology.Builder) error {
 		return err
 	}
 	source := &a.Source
-	s := topology.From(b, source.Topic, topology.Codec[*row]{Decode: decode})
+	s := topology.From(b, source.Topic, topology.Codec[*row]{Decode: decode, Reuses: true})
 	if hasSchema(source.Format) {
 		s.Label(source.Format)
 	}
@@ -148,7 +148,7 @@ func (a *assembly) sourceDecode() (func([]byte, **row) error, error) {
 	if a.encoder == nil {
 		return decode, err
 	}
-	// A task can wait for the sink's registry only before it has changed anything.
+	// A sink's schema that will not do shows at the first record, and not when the first window closes.
 	ready := a.encoderReadiness()
 	return func(data []byte, into **row) error {
 		if err := ready(); err != nil {
@@ -177,6 +177,7 @@ func (a *assembly) continueWith(s *topology.Stream[*row], layout *codec.Layout, 
 	keys = slices.DeleteFunc(keys, func(field string) bool { return field == "" || !kept(field) })
 	a.layout, a.rewritten = layout, true
 	a.stream = s.Keeps(keys...).Through(topology.Codec[*row]{
+		Reuses: true,
 		Encode: appendRow,
 		Decode: func(data []byte, into **row) error { return layout.Scan(&reuse(into).Record, data) },
 	})

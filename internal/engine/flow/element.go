@@ -27,6 +27,7 @@ const (
 	Expression  = "expression"
 	TooLarge    = "too_large"
 	SinkRefused = "sink_refused"
+	Panic       = "panic"
 )
 
 // Element is what travels with a value.
@@ -34,8 +35,10 @@ type Element struct {
 	// Record is the source record, or holds just a key if a step made the value by itself.
 	Record *engine.Record
 	// made then renders the value, for a dead letter.
-	made   func() []byte
-	Origin engine.Origin
+	made func() []byte
+	// original is Record as it was before a step changed its key, for a dead letter.
+	original *engine.Record
+	Origin   engine.Origin
 	// Time is the event time.
 	Time int64
 	// Seen is the stream time by which the element is late or not: that of its own source partition.

@@ -20,7 +20,7 @@ func NewProbe(plan *engine.Plan, attach func(*Task)) engine.Probe {
 	batch := make([]engine.Record, 1)
 	return func(r engine.Record, now int64, found func(string, []byte, int64)) error {
 		defer t.endBatch()
-		batch[0], t.Now, t.probe, refusal = r, now, found, nil
+		batch[0], t.Now, t.probe, t.err, refusal = r, now, found, nil, nil
 		if err := t.collect(t.stages[0], batch); err != nil {
 			return err
 		}
@@ -34,8 +34,8 @@ func (t *Task) Probing() bool { return t.probe != nil }
 func (r *runner[In, Out]) probe(e *Element, value In) {
 	r.keys = r.keys[:0]
 	q := queued[In]{value: value}
-	if r.identify(&q); q.refusal != nil {
-		r.call.task.Refuse(e, MissingKey, q.refusal)
+	if err := r.call.task.Try(&r.site, e, func() error { return r.identify(&q) }); err != nil {
+		r.call.task.Refuse(e, MissingKey, err)
 	} else if !q.sampledOut {
 		r.call.task.probe(r.Name, q.key, e.Time)
 	}

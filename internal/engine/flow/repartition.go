@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,29 +48,29 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 	s.told = slices.Repeat([]upstream{{time: state.BeforeTime}}, int(t.config.Partitions[s.to]))
 	t.senders = append(t.senders, s)
 	r := d.newRunner(t)
+	var encoder *encoder[In]
+	if crossing.Encode != nil {
+		encoder = newEncoder(t, &r.site, crossing.Encode)
+	}
+	type crosser struct {
+		value   In
+		encoded []byte
+		err     error
+	}
 	var q queued[In]
-	encoded := []byte{}
-	return deferred(t, func(e *Element, value In) bool {
+	send := deferred(t, func(e *Element, c crosser) bool {
 		r.clear()
-		q = queued[In]{element: *e, value: value}
-		if r.identify(&q); q.refusal == nil {
-			q.refusal = r.prepare(&q, e.Watermark, true)
-		}
-		if q.refusal != nil {
-			t.Refuse(e, Expression, q.refusal)
-			return false
-		}
-		if q.sampledOut {
+		q = queued[In]{element: *e, value: c.value}
+		if r.admit(&q, e.Watermark, true); q.refusal == nil && q.sampledOut {
 			return true
 		}
+		if err := cmp.Or(q.refusal, c.err); err != nil {
+			t.Refuse(e, Expression, err)
+			return false
+		}
 		s.envelope = envelope{kind: sourceValue, element: *e}
-		if crossing.Encode != nil {
-			made, err := crossing.Encode(encoded[:0], value)
-			if err != nil {
-				t.refuseEncoding(e, Expression, err)
-				return false
-			}
-			encoded, s.envelope.kind, s.envelope.value = made, madeValue, made
+		if encoder != nil {
+			s.envelope.kind, s.envelope.value = madeValue, c.encoded
 			e.record()
 		}
 		err := s.send(statekey.Partition(q.key, int32(len(s.told))))
@@ -78,11 +79,19 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 		}
 		return err == nil
 	})
+	return func(e *Element, value In) {
+		c := crosser{value: value}
+		if encoder != nil {
+			c.encoded, c.err = encoder.run(e, value)
+		}
+		send(e, c)
+	}
 }
 
 func (s *sender) send(partition int32) error {
 	s.envelope.sender = s.task.config.Partition
 	s.buffer = s.envelope.append(s.buffer[:0])
+	s.task.pace.count(len(s.buffer))
 	if err := s.task.config.Output.Forward(s.to, partition, s.buffer); err != nil {
 		return err
 	}
@@ -153,6 +162,7 @@ func (c Crossing[T]) AttachReceiver(t *Task, downstream func(Place) Receiver[T])
 	root := s.roots[0]
 	s.time = max(s.time, root.time, root.event.lastTime)
 	var v envelope
+	site := &Site{"repartition " + s.topic}
 	s.read = func(r *engine.Record) (input, error) {
 		err := v.parse(r.Value, records.Next())
 		if errors.Is(err, errNoEnvelope) {
@@ -166,9 +176,7 @@ func (c Crossing[T]) AttachReceiver(t *Task, downstream func(Place) Receiver[T])
 			s.grow(int(v.sender) + 1)
 		}
 		if v.kind >= sourceValue {
-			if err := c.deliver(t, &v, values.Next(), next); err != nil {
-				return input{}, err
-			}
+			c.deliver(t, site, &v, values.Next(), next)
 		}
 		// A sender that was idle before this task started may have a backlog by now.
 		return input{time: v.element.Watermark, sender: v.sender, idle: v.kind == idleTimeOnly && v.sentAt >= t.config.Now}, nil
@@ -182,22 +190,18 @@ func (s *stage) grow(senders int) {
 
 var errStepsChanged = errors.New("the steps before the repartition topic changed while this record was in it")
 
-func (c Crossing[T]) deliver(t *Task, v *envelope, value *T, next Receiver[T]) error {
+func (c Crossing[T]) deliver(t *Task, site *Site, v *envelope, value *T, next Receiver[T]) {
 	decode := c.Decode
 	if v.kind == sourceValue {
 		decode = c.DecodeSource
 	}
 	err := errStepsChanged
 	if decode != nil {
-		err = decode(v.value, value)
+		err = t.Try(site, &v.element, func() error { return decode(v.value, value) })
 	}
-	switch {
-	case err == nil:
-		next(&v.element, *value)
-	case errors.Is(err, engine.ErrUnavailable):
-		return err
-	default:
+	if err != nil {
 		t.Refuse(&v.element, Malformed, err)
+	} else {
+		next(&v.element, *value)
 	}
-	return nil
 }

@@ -2,8 +2,13 @@ package flow
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"time"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
@@ -57,9 +62,20 @@ func (s *Scope) Refuse(err error) {
 	}
 }
 
+// Mistake ends the task for a fault of the program, for which no record is to blame.
+func (s *Scope) Mistake(err error) error {
+	err = fmt.Errorf("%w: %w", engine.ErrProgram, err)
+	s.task.fail(err)
+	return err
+}
+
+// Retention is how long stores keep an entry, or zero if there is no limit.
+func (s *Scope) Retention() time.Duration { return s.task.config.Retention }
+
 // Want announces a state key that Process or OnTimer will read.
 func (s *Scope) Want(key []byte) {
 	if s.preparing && !s.Admitting {
+		s.task.pace.count(len(key))
 		s.task.config.State.Want(key)
 	}
 }
@@ -109,30 +125,47 @@ func (s *Scope) put(e state.Entry, timers *timerQueue) {
 // SetTimer sets a timer for the current key. A time that has passed becomes the next millisecond.
 // An event-time timer expires when it has fired. One on the wall clock needs an expiry, which must
 // be the same whenever the tag is.
-func (s *Scope) SetTimer(timer Timer, wallExpiry int64) { s.writeTimer(timer, wallExpiry, 0) }
+func (s *Scope) SetTimer(timer Timer, wallExpiry int64) {
+	// Once the input has ended, timers that set timers would run for ever.
+	if !s.inTimer || !s.ending() {
+		s.SetNextTimer(timer, wallExpiry)
+	}
+}
+
+// SetNextTimer is SetTimer for a chain of timers that is sure to end. It also works after the input has.
+func (s *Scope) SetNextTimer(timer Timer, wallExpiry int64) {
+	if !s.preparing {
+		_, passed := s.step.timers(timer.Clock)
+		s.writeTimer(timer, max(timer.At, passed+1), wallExpiry, 0)
+	}
+}
 
 // CancelTimer undoes a SetTimer with the same arguments.
 func (s *Scope) CancelTimer(timer Timer, wallExpiry int64) {
-	s.writeTimer(timer, wallExpiry, state.Removed)
-}
-
-func (s *Scope) writeTimer(timer Timer, expiry int64, flags state.Flags) {
-	// Once the input has ended, timers that set timers would run for ever.
-	if s.preparing || s.inTimer && s.ending() && flags == 0 {
+	if s.preparing {
 		return
 	}
-	q, passed := &s.step.wall, s.step.wall.lastTime
-	if timer.Clock == EventTime {
-		q, passed = &s.step.event, max(s.step.time, s.step.event.lastTime)
+	s.writeTimer(timer, timer.At, wallExpiry, state.Removed)
+	// SetTimer may have moved it: to the next millisecond, or to the one whose timers are firing now.
+	_, passed := s.step.timers(timer.Clock)
+	for _, at := range [...]int64{passed, passed + 1} {
+		if timer.At < at {
+			s.writeTimer(timer, at, wallExpiry, state.Removed)
+		}
 	}
-	if flags == 0 {
-		timer.At = min(max(timer.At, passed+1), noTimer-1)
-	}
-	if timer.Clock == EventTime {
-		expiry = timer.At
+}
+
+// writeTimer writes the entry of a timer that fires at a time, which may be later than it asked for.
+func (s *Scope) writeTimer(timer Timer, at, expiry int64, flags state.Flags) {
+	q, _ := s.step.timers(timer.Clock)
+	if at = min(at, noTimer-1); timer.Clock == EventTime {
+		expiry = at
 	}
 	s.id = statekey.AppendPart(append(s.id[:0], s.Key...), timer.Tag)
-	s.key = statekey.AppendShortened(q.appendTime(s.key[:0], timer.At), s.id)
+	s.key = statekey.AppendShortened(q.appendTime(s.key[:0], at), s.id)
+	if timer.At < at {
+		s.key = strconv.AppendInt(append(s.key, movedMark...), timer.At, 10)
+	}
 	e := state.Entry{Key: s.key, Expiry: expiry, Flags: flags | state.FixedExpiry}
 	if flags == 0 && !bytes.HasSuffix(s.key, s.id) {
 		e.Value = s.id
@@ -153,26 +186,25 @@ func (s *Scope) Damaged(key []byte) error {
 func (s *Scope) CountDuplicate() { s.task.duplicates++ }
 
 // Warn adds a line for the log to the task's report.
-func (s *Scope) Warn(line string) {
-	if len(s.task.warnings) < maxWarnings {
-		s.task.warnings = append(s.task.warnings, line)
+func (s *Scope) Warn(line string) { s.task.warn(line) }
+
+// outcome is the error of a call whose operator returned err. An absent server comes first, since
+// the operator's own error may only be a consequence of it.
+func (s *Scope) outcome(err error) error {
+	if err == nil || errors.Is(s.refusal, engine.ErrUnavailable) {
+		return s.refusal
 	}
+	return err
 }
 
-// finish applies the call's writes if it succeeded, and returns why not otherwise.
-func (s *Scope) finish(err error) error {
-	if err == nil {
-		err = s.refusal
-	}
-	if err == nil {
-		for i := range s.writes {
-			if w := &s.writes[i]; w.timers != nil {
-				w.timers.write(w.entry)
-			} else {
-				s.task.config.State.Put(w.entry)
-			}
+// store applies the call's writes.
+func (s *Scope) store() {
+	for i := range s.writes {
+		w := &s.writes[i]
+		if s.task.pace.count(len(w.entry.Key) + len(w.entry.Value)); w.timers != nil {
+			w.timers.write(w.entry)
+		} else {
+			s.task.config.State.Put(w.entry)
 		}
 	}
-	s.writes, s.written, s.refusal = s.writes[:0], s.written[:0], nil
-	return err
 }

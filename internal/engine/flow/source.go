@@ -40,17 +40,19 @@ type sourceReader[T any] struct {
 func (s Source[T]) Attach(t *Task, downstream func(Place) Receiver[T]) {
 	next, slots := downstream(Place{stage: t.stages[0]}), NewSlots[T](t)
 	reader := &sourceReader[T]{Source: s, task: t}
+	site := &Site{"source " + t.stages[0].topic}
 	t.stages[0].read = func(r *engine.Record) (input, error) {
 		e, value := &reader.element, slots.Next()
 		*e = Element{Record: r, Origin: engine.Origin{Partition: t.config.Partition, Offset: r.Offset}, Seen: state.BeforeTime}
-		movesTo, err := reader.read(r, value)
-		switch {
-		case err == nil:
-			next(e, *value)
-		case errors.Is(err, engine.ErrUnavailable):
-			return input{}, err
-		default:
+		var movesTo int64
+		err := t.Try(site, e, func() (err error) {
+			movesTo, err = reader.read(r, value)
+			return err
+		})
+		if err != nil {
 			t.Refuse(e, Malformed, err)
+		} else {
+			next(e, *value)
 		}
 		return input{time: movesTo}, nil
 	}
@@ -97,6 +99,9 @@ func (s *sourceReader[T]) checkKey(key []byte, value T) error {
 		return nil
 	}
 	text, err := s.KeyText(s.keyText[:0], value)
+	if errors.Is(err, engine.ErrUnavailable) {
+		return err
+	}
 	if present := err == nil && len(text) > 0; !present {
 		return nil
 	}

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/statekey"
@@ -29,6 +30,12 @@ type output[Out any] struct {
 	time  int64
 	// own says that the value stands for no single source record.
 	own bool
+}
+
+// reset forgets all that the call did. It also mends what a panic left half done.
+func (c *Call[Out]) reset() {
+	c.preparing, c.Admitting, c.refusal = false, false, nil
+	c.writes, c.written, c.outputs = c.writes[:0], c.written[:0], c.outputs[:0]
 }
 
 // Emit passes a value on in place of the current record.
@@ -64,6 +71,7 @@ type queued[In any] struct {
 
 type runner[In, Out any] struct {
 	Stateful[In, Out]
+	site     Site
 	call     Call[Out]
 	operator Operator[In]
 	next     Receiver[Out]
@@ -75,9 +83,15 @@ type runner[In, Out any] struct {
 }
 
 func (d Stateful[In, Out]) newRunner(t *Task) *runner[In, Out] {
-	r := &runner[In, Out]{Stateful: d}
+	r := &runner[In, Out]{Stateful: d, site: Site{fmt.Sprintf("step %q", d.Name)}}
 	r.call.task = t
-	r.operator = d.NewOperator(&r.call)
+	err := t.Try(&r.site, &Element{Origin: r.noOrigin()}, func() error {
+		r.operator = d.NewOperator(&r.call)
+		return nil
+	})
+	if err != nil {
+		t.fail(fmt.Errorf("%w: %w", engine.ErrProgram, err))
+	}
 	return r
 }
 
@@ -94,6 +108,13 @@ func (d Stateful[In, Out]) Attach(t *Task, at Place, downstream func(Place) Rece
 	t.atBatchEnd(r.clear)
 	if at.after != nil {
 		s.drain = r.drain
+		if t.plan.RefusePanics {
+			// The step before must be able to take its output back: see emitUnlessPanic.
+			return deferred(t, func(e *Element, value In) bool {
+				r.enqueue(e, value)
+				return true
+			})
+		}
 		return r.enqueue
 	}
 	run := func(i int, streamTime int64) bool {
@@ -107,17 +128,21 @@ func (d Stateful[In, Out]) Attach(t *Task, at Place, downstream func(Place) Rece
 	}
 }
 
+// noOrigin is the origin of what no single source record gave.
+func (r *runner[In, Out]) noOrigin() engine.Origin {
+	return engine.Origin{Partition: r.call.task.config.Partition, Offset: -1}
+}
+
 func (r *runner[In, Out]) clear() {
 	r.queue, r.keys, r.memos = emptied(r.queue), r.keys[:0], r.memos[:0]
 }
 
 // identify computes the key of an item.
-func (r *runner[In, Out]) identify(q *queued[In]) {
+func (r *runner[In, Out]) identify(q *queued[In]) error {
 	from := len(r.keys)
 	keys, err := r.AppendKey(append(r.keys, r.Name...), q.value)
 	if err != nil {
-		q.refusal = Because(MissingKey, err)
-		return
+		return Because(MissingKey, err)
 	}
 	q.name, q.key = keys[from:], keys[from+len(r.Name):]
 	if statekey.MayShorten(q.key) {
@@ -127,14 +152,24 @@ func (r *runner[In, Out]) identify(q *queued[In]) {
 	}
 	r.keys = keys
 	q.sampledOut = r.Share < 1 && !statekey.Sampled(q.key, r.Share)
+	return nil
 }
 
 func (r *runner[In, Out]) enqueue(e *Element, value In) {
 	r.queue = append(r.queue, queued[In]{element: *e, value: value})
-	q := &r.queue[len(r.queue)-1]
-	if r.identify(q); q.refusal == nil && !q.sampledOut {
-		q.refusal = r.prepare(q, r.call.step.time, false)
-	}
+	r.call.task.pace.count(0)
+	r.admit(&r.queue[len(r.queue)-1], r.call.step.time, false)
+}
+
+// admit finds an item's key and prepares it, or else sets its refusal.
+func (r *runner[In, Out]) admit(q *queued[In], streamTime int64, admitting bool) {
+	q.refusal = r.call.task.Try(&r.site, &q.element, func() error {
+		if err := r.identify(q); err != nil || q.sampledOut && !admitting {
+			return err
+		}
+		return r.prepare(q, streamTime, admitting)
+	})
+	r.call.reset()
 }
 
 func (r *runner[In, Out]) prepare(q *queued[In], streamTime int64, admitting bool) error {
@@ -142,7 +177,6 @@ func (r *runner[In, Out]) prepare(q *queued[In], streamTime int64, admitting boo
 	c.Element, c.Key, c.Name, c.Memo, c.time = &q.element, q.key, q.name, r.memos, streamTime
 	c.preparing, c.Admitting = true, admitting
 	err := r.operator.Prepare(q.value)
-	c.preparing, c.Admitting, c.outputs = false, false, c.outputs[:0]
 	q.memo, r.memos = c.Memo[len(r.memos):], c.Memo
 	return err
 }
@@ -164,10 +198,14 @@ func (r *runner[In, Out]) run(q *queued[In]) (accepted bool) {
 	switch {
 	case err != nil:
 	case q.sampledOut:
-		err = r.prepare(q, c.step.time, true)
+		err = c.task.Try(&r.site, &q.element, func() error { return r.prepare(q, c.step.time, true) })
+		c.reset()
 	default:
 		c.Element, c.Key, c.Name, c.Memo, c.time = &q.element, q.key, q.name, q.memo, c.step.time
-		err = r.operator.Process(q.value)
+		err = c.task.Try(&r.site, &q.element, func() error {
+			c.reset()
+			return c.outcome(r.operator.Process(q.value))
+		})
 	}
 	return r.finish(&q.element, err)
 }
@@ -175,27 +213,56 @@ func (r *runner[In, Out]) run(q *queued[In]) (accepted bool) {
 // finish applies the effects of a call, or makes a dead letter in their place.
 func (r *runner[In, Out]) finish(e *Element, err error) bool {
 	c := &r.call
-	if err = c.finish(err); err != nil {
-		c.outputs = emptied(c.outputs)
+	switch {
+	case err != nil || c.task.err != nil:
+	case c.task.plan.RefusePanics:
+		err = r.emitUnlessPanic(e)
+	default:
+		c.store()
+		r.emit(e)
+	}
+	if err != nil {
 		if c.inTimer {
 			e.Record = &engine.Record{Key: kafkaKey(c.Key)}
 		}
 		c.task.deadLetter(e, Because(Expression, err))
-		return false
 	}
+	c.reset()
+	return err == nil
+}
+
+// emitUnlessPanic first runs the stateless steps and encoders that follow the step, and only queues
+// their effects. If one panics, the call is undone too, so a replay of the dead letter is no duplicate.
+func (r *runner[In, Out]) emitUnlessPanic(e *Element) error {
+	t := r.call.task
+	from := len(t.actions)
+	t.collecting = true
+	r.emit(e)
+	t.collecting = false
+	if refusal := t.dropIfPanicked(from); refusal != nil {
+		return refusal
+	}
+	r.call.store()
+	for _, a := range t.actions[from:] {
+		a.run(a.index, r.call.step.outputTime())
+	}
+	t.actions = t.actions[:from]
+	return nil
+}
+
+func (r *runner[In, Out]) emit(e *Element) {
+	c := &r.call
 	for i := range c.outputs {
 		out, next := &c.outputs[i], &r.output
 		*next = *e
 		next.Time, next.Watermark = out.time, c.step.outputTime()
 		next.Seen = max(heldBack(e.Seen, r.Hold), next.Watermark)
 		if out.own {
-			next.Record, next.made = &engine.Record{Key: kafkaKey(c.Key)}, renderer(out.value)
-			next.Origin = engine.Origin{Partition: c.task.config.Partition, Offset: -1}
+			next.Record, next.made, next.original = &engine.Record{Key: kafkaKey(c.Key)}, renderer(out.value), nil
+			next.Origin = r.noOrigin()
 		}
 		r.next(next, out.value)
 	}
-	c.outputs = c.outputs[:0]
-	return true
 }
 
 // kafkaKey is the text of a key with one part, and a JSON array of the parts of any other.
@@ -208,7 +275,12 @@ func kafkaKey(key []byte) []byte {
 }
 
 func renderer[T any](value T) func() []byte {
-	return func() []byte {
+	return func() (text []byte) {
+		defer func() {
+			if value := recover(); value != nil {
+				text = fmt.Appendf(nil, "the value's MarshalJSON panicked: %v", value)
+			}
+		}()
 		text, err := json.Marshal(value)
 		if err != nil {
 			return []byte(err.Error())
@@ -220,7 +292,7 @@ func renderer[T any](value T) func() []byte {
 func (r *runner[In, Out]) enterTimer(timer *storedTimer) {
 	c := &r.call
 	r.timerName = statekey.AppendName(r.timerName[:0], r.Name, timer.recordKey)
-	r.inTimer = Element{Origin: engine.Origin{Partition: c.task.config.Partition, Offset: -1}, Time: timer.At, Seen: c.step.time}
+	r.inTimer = Element{Origin: r.noOrigin(), Time: timer.At, Seen: c.step.time}
 	c.Element, c.Key, c.Name, c.Memo, c.time = &r.inTimer, timer.recordKey, r.timerName, nil, c.step.time
 	switch {
 	case timer.Clock == EventTime:
@@ -240,6 +312,9 @@ func (r *runner[In, Out]) prepareTimer(timer *storedTimer) {
 func (r *runner[In, Out]) onTimer(timer *storedTimer) {
 	r.enterTimer(timer)
 	r.call.inTimer = true
-	r.finish(&r.inTimer, r.operator.OnTimer(timer.Timer))
+	r.finish(&r.inTimer, r.call.task.Try(&r.site, &r.inTimer, func() error {
+		r.call.reset()
+		return r.call.outcome(r.operator.OnTimer(timer.Timer))
+	}))
 	r.call.inTimer = false
 }

@@ -53,6 +53,14 @@ func (s *step) snapshot() engine.StepSnapshot {
 	return snapshot
 }
 
+// timers returns the queue of a clock, and the time through which its timers have fired.
+func (s *step) timers(clock Clock) (q *timerQueue, passed int64) {
+	if clock == EventTime {
+		return &s.event, max(s.time, s.event.lastTime)
+	}
+	return &s.wall, s.wall.lastTime
+}
+
 // outputTime is the stream time of what follows the step.
 func (s *step) outputTime() int64 { return heldBack(s.time, s.hold) }
 
@@ -117,6 +125,12 @@ func (s *step) fire(q *timerQueue, dueBy int64) {
 	if q.prepareDue(dueBy, timersPerRead, s.prepareTimer) {
 		s.task.load()
 	}
-	s.task.budget--
-	s.onTimer(q.pop())
+	t := s.task
+	if timer, repeats := q.pop(); !repeats {
+		s.onTimer(timer)
+	}
+	t.budget, t.fired = t.budget-1, t.fired+1
+	if t.pace.enough() {
+		t.budget = 0
+	}
 }

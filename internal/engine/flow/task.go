@@ -1,9 +1,12 @@
 package flow
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/state"
@@ -15,19 +18,24 @@ const (
 	maxWarnings = 16
 )
 
-// Limits bound a task's work on timers.
+// Limits bound the work of one call to a task.
 type Limits struct {
 	// TimersPerCall is how many timers a call fires before the task reports that it is behind.
 	TimersPerCall int
 	// TimerPage is how many timers are read at once. A step keeps up to twice as many in memory.
 	TimerPage int
+	// PassBytes and PassTime are how much a pass over a batch may queue or write, and how long it may
+	// work, before the batch ends early.
+	PassBytes int
+	PassTime  time.Duration
 }
 
 // DefaultLimits suit a transaction of a few megabytes.
-var DefaultLimits = Limits{TimersPerCall: 8192, TimerPage: 4096}
+var DefaultLimits = Limits{TimersPerCall: 8192, TimerPage: 4096, PassBytes: 8 << 20, PassTime: 250 * time.Millisecond}
 
 // Task implements engine.Task. A topology attaches its steps to it before the first call.
 type Task struct {
+	plan     *engine.Plan
 	config   engine.TaskConfig
 	limits   Limits
 	restored engine.Snapshot
@@ -47,8 +55,16 @@ type Task struct {
 	// probe, if set, is told of keys in place of the stateful steps.
 	probe func(step string, key []byte, eventTime int64)
 
-	budget int
-	behind bool
+	// running is the site of the user's function that is being called.
+	running *Site
+	// panicked is set, under Plan.RefusePanics, while the work of a record that panicked is still queued.
+	panicked   *engine.Refusal
+	panickedOn Element
+
+	pace pace
+	// budget is how many more timers the current call may fire, and fired how many it has.
+	budget, fired int
+	behind        bool
 	// wallTarget is the time up to which processing-time timers are being fired. It stands still
 	// while the task is behind, so that timers that keep setting timers cannot starve the input.
 	wallTarget int64
@@ -81,7 +97,7 @@ func NewTask(plan *engine.Plan, config engine.TaskConfig, limits Limits) (*Task,
 	if err != nil {
 		return nil, err
 	}
-	t := &Task{config: config, limits: limits, restored: restored, Now: config.Now}
+	t := &Task{plan: plan, config: config, limits: limits, pace: newPace(limits, config.Clock), restored: restored, Now: config.Now}
 	for _, s := range plan.Stages {
 		t.stages = append(t.stages, &stage{index: len(t.stages), topic: s.Topic, time: state.BeforeTime})
 	}
@@ -104,7 +120,22 @@ func (t *Task) Runs(stage int) bool { return t.config.Partition < t.config.Parti
 func (t *Task) Refuse(e *Element, reason string, err error) { t.refuse(e, Because(reason, err)) }
 
 func (t *Task) deadLetter(e *Element, r *engine.Refusal) {
-	t.config.Output.DeadLetter(e.record(), e.Origin, r.Reason, r.Error())
+	if t.err != nil {
+		return
+	}
+	record := e.record()
+	if e.original != nil {
+		record = &engine.Record{Key: e.original.Key, Value: record.Value, Headers: record.Headers, Timestamp: record.Timestamp, Offset: record.Offset}
+	}
+	t.pace.count(sizeOf(record))
+	t.config.Output.DeadLetter(record, e.Origin, r.Reason, r.Error())
+}
+
+// warn adds a line for the log to the task's report.
+func (t *Task) warn(line string) {
+	if len(t.warnings) < maxWarnings {
+		t.warnings = append(t.warnings, line)
+	}
 }
 
 // deferred wraps work that has an effect, so that the first pass only queues it.
@@ -124,6 +155,7 @@ func deferred[T any](t *Task, do func(*Element, T) (accepted bool)) Receiver[T] 
 			do(e, value)
 			return
 		}
+		t.pace.count(0)
 		t.actions = append(t.actions, action{run, len(queue)})
 		queue = append(queue, item{*e, value})
 	}
@@ -150,7 +182,18 @@ func (t *Task) fail(err error) {
 	}
 }
 
+// beginCall gives a call to Process or Tick its budget.
+func (t *Task) beginCall(now int64) {
+	maxBytes := t.limits.PassBytes
+	if t.config.BatchBytes != nil {
+		maxBytes = min(maxBytes, t.config.BatchBytes())
+	}
+	t.pace.beginCall(maxBytes)
+	t.Now, t.budget, t.fired = now, t.pace.timers, 0
+}
+
 func (t *Task) load() {
+	defer t.pace.resume(t.pace.now())
 	if err := t.config.State.Load(); err != nil {
 		t.fail(err)
 	}
@@ -165,45 +208,53 @@ func (t *Task) Process(stageIndex int, records []engine.Record, now int64) (int,
 	if s.read == nil {
 		return 0, fmt.Errorf("partition %d of %s is past that topic's partition count", t.config.Partition, s.topic)
 	}
-	t.Now, t.budget = now, t.limits.TimersPerCall
+	t.beginCall(now)
 	defer t.endBatch()
 	// A restored task may have been committed with timers overdue.
 	if t.behind = !catchUp(s.roots, s.time); t.behind {
 		return 0, t.err
 	}
-	if err := t.collect(s, records); err != nil {
-		// Timers have fired only if the budget was touched, and then something has changed.
-		if t.behind = t.budget < t.limits.TimersPerCall; t.behind {
-			return 0, t.err
-		}
+	if err := t.collect(s, records[:min(len(records), t.pace.records)]); err != nil {
 		return 0, err
 	}
+	t.pace.endPass()
 	t.load()
 	consumed, caughtUp := t.apply(s)
 	t.behind = !catchUp(s.roots, s.time) || !caughtUp
+	t.pace.endCall(consumed, t.fired)
 	if stageIndex == 0 && consumed > 0 {
 		t.idleness.interrupt(s.time)
 	}
 	return consumed, t.err
 }
 
-// collect is the first pass.
+// collect is the first pass. It may stop before the last record.
 func (t *Task) collect(s *stage, records []engine.Record) error {
 	t.collecting = true
 	defer func() { t.collecting = false }()
 	s.inputs = s.inputs[:0]
 	for i := range records {
+		from := len(t.actions)
 		in, err := s.read(&records[i])
-		if err != nil {
+		if errors.Is(t.err, engine.ErrUnavailable) {
+			// This pass has changed nothing, so the task can be given the same records again.
+			err, t.err = t.err, nil
+		}
+		if err = cmp.Or(t.err, err); err != nil {
 			return err
 		}
+		if refusal := t.dropIfPanicked(from); refusal != nil {
+			t.refuse(&t.panickedOn, refusal)
+		}
 		in.actionsEnd = len(t.actions)
-		s.inputs = append(s.inputs, in)
+		if s.inputs = append(s.inputs, in); t.pace.enough() {
+			break
+		}
 	}
 	return nil
 }
 
-// apply is the second pass. It stops early if too many timers fall due.
+// apply is the second pass. It stops early if it has done enough, or too many timers fall due.
 func (t *Task) apply(s *stage) (consumed int, caughtUp bool) {
 	next := 0
 	for i := range s.inputs {
@@ -219,6 +270,9 @@ func (t *Task) apply(s *stage) (consumed int, caughtUp bool) {
 		if s.index == 0 && accepted && !s.advance(in.time) {
 			return i + 1, false
 		}
+		if t.pace.enough() {
+			return i + 1, true
+		}
 	}
 	return len(s.inputs), true
 }
@@ -228,7 +282,7 @@ func (t *Task) Tick(tick engine.Tick) error {
 	if t.err != nil {
 		return t.err
 	}
-	t.Now, t.budget = tick.Now, t.limits.TimersPerCall
+	t.beginCall(tick.Now)
 	defer t.endBatch()
 	if !t.behind {
 		t.wallTarget = tick.Now
@@ -246,6 +300,7 @@ func (t *Task) Tick(tick engine.Tick) error {
 	for _, s := range t.senders {
 		s.announce(tick.Flush)
 	}
+	t.pace.endCall(0, t.fired)
 	return t.err
 }
 

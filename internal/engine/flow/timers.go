@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -26,6 +27,9 @@ const (
 const (
 	noTimer    = math.MaxInt64
 	timeDigits = 16
+	// movedMark, and the time that was asked for, end the key of a timer that was set in the past, so
+	// that CancelTimer can tell it from others. A tab sorts before all that escaping lets through.
+	movedMark = "\t"
 )
 
 // Timer is a timer that has fallen due.
@@ -134,7 +138,7 @@ func (q *timerQueue) setLimit(key string) { q.limit, q.limitTime = key, q.timeOf
 func (q *timerQueue) insert(e state.Entry) {
 	timer := &storedTimer{entryKey: string(e.Key), expiry: e.Expiry}
 	timer.Clock, timer.At = q.clock, q.timeOf(timer.entryKey)
-	// The value is empty unless the key had to be shortened.
+	// The value is empty unless the key was shortened, or has a movedMark.
 	id := e.Value
 	if len(id) == 0 {
 		id = e.Key[min(len(e.Key), len(q.prefix)+timeDigits):]
@@ -195,12 +199,18 @@ func (q *timerQueue) prepareDue(dueBy int64, limit int, prepare func(*storedTime
 	return true
 }
 
-func (q *timerQueue) pop() *storedTimer {
-	_, timer, _ := q.page.PopMin()
+// pop takes the first timer. Timers of one key and tag that were moved to one time count as one, so
+// it reports whether this one only repeats the last.
+func (q *timerQueue) pop() (timer *storedTimer, repeats bool) {
+	_, timer, _ = q.page.PopMin()
+	if unmarked, _, moved := strings.Cut(timer.entryKey, movedMark); moved {
+		last, _, _ := strings.Cut(q.lastKey, movedMark)
+		repeats = unmarked == last
+	}
 	q.lastKey, q.lastTime = timer.entryKey, timer.At
 	q.findFirst()
 	if timer.expiry == state.Never {
 		q.task.config.State.Put(state.Entry{Key: []byte(timer.entryKey), Expiry: state.Never, Flags: state.Removed | state.FixedExpiry})
 	}
-	return timer
+	return timer, repeats
 }

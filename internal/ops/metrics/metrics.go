@@ -20,7 +20,7 @@ const otherReason = "other"
 var (
 	reasons = []string{
 		"malformed", "bad_time", "future", "missing_key", "late", "key_mismatch", "expression", "too_large",
-		"sink_refused", otherReason,
+		"sink_refused", "panic", otherReason,
 	}
 	operations = []string{"read", "scan", "write", "checkpoint"}
 	// The alert on slow reads compares with 50 ms, so that must be a bound.

@@ -4,6 +4,7 @@ package filerun
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/semel/semel/internal/engine"
 )
@@ -41,7 +42,7 @@ func New(config Config, now int64) (*Runner, error) {
 	stages := len(config.Plan.Stages)
 	r := &Runner{config: config, state: &spillingState{budget: config.Memory}, forwarded: make([][]engine.Record, stages)}
 	var err error
-	r.task, err = config.Plan.NewTask(engine.TaskConfig{Partitions: slices.Repeat([]int32{1}, stages), State: r.state, Output: output{r}, Now: now})
+	r.task, err = config.Plan.NewTask(engine.TaskConfig{Partitions: slices.Repeat([]int32{1}, stages), State: r.state, Output: output{r}, Now: now, Clock: time.Now})
 	return r, err
 }
 
@@ -71,9 +72,12 @@ func (r *Runner) process(stage int, records []engine.Record, now int64) error {
 			return err
 		}
 		if records = records[consumed:]; r.task.Behind() {
-			if err := r.tick(engine.Tick{Now: now}); err != nil {
-				return err
-			}
+			err = r.tick(engine.Tick{Now: now})
+		} else {
+			err = r.state.trim(r.task.Horizon())
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
