@@ -2,9 +2,10 @@ package pebble
 
 import "encoding/binary"
 
-// A key is the partition, in four bytes, and a tag. A checkpoint sorts just before its partition's
-// entries, so that a table with both overlaps no other partition.
+// A key is the partition, in four bytes, and a tag. Receipts and a checkpoint sort just before their
+// partition's entries, so that a table with them all overlaps no other partition.
 const (
+	receiptTag    = 'b'
 	checkpointTag = 'c'
 	entryTag      = 'e'
 	prefixSize    = 5
@@ -23,6 +24,10 @@ func appendPrefix(dst []byte, partition int32, tag byte) []byte {
 
 func checkpointKey(partition int32) []byte {
 	return appendPrefix(make([]byte, 0, prefixSize), partition, checkpointTag)
+}
+
+func receiptKey(partition int32, number uint64) []byte {
+	return binary.BigEndian.AppendUint64(appendPrefix(nil, partition, receiptTag), number)
 }
 
 func appendEntryKey(dst []byte, partition int32, key []byte) []byte {

@@ -1,6 +1,9 @@
 package pebble
 
 import (
+	"fmt"
+	"path/filepath"
+
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -14,10 +17,17 @@ const (
 	memTableSize = 2 << 20
 )
 
-func newOptions(lock *pebble.Lock, logger *zap.Logger) *pebble.Options {
+func (s *Store) newOptions(lock *pebble.Lock) *pebble.Options {
 	options := &pebble.Options{
 		Lock:   lock,
-		Logger: quietLogger{logger.Named("pebble").Sugar()},
+		Logger: quietLogger{s.logger.Named("pebble").Sugar()},
+		// Left to itself, Pebble ends the process on damage.
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				s.noteDamage(fmt.Errorf("%s: %w", filepath.Base(info.Path), info.Details))
+			},
+			BackgroundError: s.noteBackgroundError,
+		},
 		// Pinned, so that a newer Pebble does not change the files by itself.
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   cacheSize,
@@ -33,6 +43,8 @@ func newOptions(lock *pebble.Lock, logger *zap.Logger) *pebble.Options {
 	}
 	options.TargetFileSizes[0] = 8 << 20
 	options.Experimental.ReadSamplingMultiplier = -1 // reads start no compactions
+	// A flush then reads no table. One that met a damaged table would be tried for ever, and hold up writes.
+	options.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	options.Levels[0] = pebble.LevelOptions{
 		BlockSize:      4 << 10,
 		IndexBlockSize: 64 << 10,

@@ -49,7 +49,7 @@ func (s *Store) Get(ctx context.Context, partition int32, keys [][]byte, found f
 func (s *Store) Scan(ctx context.Context, partition int32, from, to []byte, limit int) ([]state.Entry, state.Checkpoint, error) {
 	var entries []state.Entry
 	checkpoint, err := s.read(ctx, partition, func(iter *pebble.Iterator) error {
-		if bytes.Compare(from, to) >= 0 {
+		if entries = nil; bytes.Compare(from, to) >= 0 {
 			return nil
 		}
 		iter.SetBounds(appendEntryKey(nil, partition, from), appendEntryKey(nil, partition, to))
@@ -74,7 +74,7 @@ func (s *Store) read(ctx context.Context, partition int32, visit func(*pebble.It
 		if err != nil {
 			return err
 		}
-		if iter.SeekPrefixGE(first) {
+		if checkpoint = (state.Checkpoint{}); iter.SeekPrefixGE(first) {
 			checkpoint, err = state.ParseCheckpoint(iter.Value())
 		}
 		if err = errors.Join(err, iter.Error()); err == nil {

@@ -1,5 +1,5 @@
-// Package pebble is the embedded state store: a Pebble database on the local disk. A lost disk is
-// rebuilt from the changelog.
+// Package pebble is the embedded state store: a Pebble database on the local disk. A lost or damaged
+// one is rebuilt from the changelog.
 package pebble
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -48,7 +49,7 @@ type Store struct {
 	retention time.Duration
 	logger    *zap.Logger
 
-	// writers holds a *sync.Mutex for each partition, to take between a check and a write.
+	// writers holds a *writer for each partition.
 	writers sync.Map
 	// scratch lends buffers to writes, and so bounds how many run at once.
 	scratch chan *scratch
@@ -60,6 +61,15 @@ type Store struct {
 	inUse   sync.RWMutex
 	db      *pebble.DB
 	options *pebble.Options
+	// damage is set from when damage is found until the files have been deleted.
+	damage atomic.Pointer[error]
+}
+
+// writer is locked between the check of a partition's checkpoint and a write.
+type writer struct {
+	sync.Mutex
+	// receipt is the partition's latest.
+	receipt uint64
 }
 
 var _ state.Store = (*Store)(nil)
@@ -81,25 +91,40 @@ func New(config Config) *Store {
 // Name returns "pebble".
 func (s *Store) Name() string { return "pebble" }
 
-// Open creates or opens the pipeline's directory.
+// Open creates or opens the pipeline's directory. A store that is found to be damaged, now or in any
+// later call, is emptied, and so gives the zero Checkpoint.
 func (s *Store) Open(ctx context.Context) error {
 	s.lifecycle.Lock()
 	defer s.lifecycle.Unlock()
-	if s.db != nil || ctx.Err() != nil {
+	if s.db != nil {
 		return s.named(ctx.Err())
 	}
-	lock, err := lockDirectory(s.dir)
-	if err != nil {
-		return s.named(err)
-	}
-	options := newOptions(lock, s.logger)
-	db, err := openDatabase(s.dir, options)
-	if err != nil {
-		return s.named(errors.Join(err, lock.Close()))
+	return s.named(s.reopen(ctx))
+}
+
+// reopen needs the lifecycle lock. Calls wait for it, and never see the store closed in between.
+func (s *Store) reopen(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	s.inUse.Lock()
-	s.db, s.options = db, options
-	s.inUse.Unlock()
+	defer s.inUse.Unlock()
+	_ = s.closeDatabase() // it is open only if it is damaged
+	lock, err := lockDirectory(s.dir)
+	if err != nil {
+		return err
+	}
+	s.options = s.newOptions(lock)
+	if err = s.openDatabase(); err != nil && isDamageAtOpen(err) {
+		s.noteDamage(err)
+		err = s.openDatabase()
+	}
+	if err != nil {
+		if !errors.Is(err, state.ErrUnusable) {
+			err = fmt.Errorf("%w: %w; mend that, or delete the directory, and it is rebuilt from the changelog", state.ErrUnusable, err)
+		}
+		return errors.Join(err, lock.Close())
+	}
 	s.stopSweeper = s.startSweeper()
 	return nil
 }
@@ -118,55 +143,100 @@ func lockDirectory(dir string) (*pebble.Lock, error) {
 	return nil, fmt.Errorf("%w: %w; stop it, or give each instance its own state directory", state.ErrUnusable, ErrLocked)
 }
 
-func openDatabase(dir string, options *pebble.Options) (*pebble.DB, error) {
-	if err := os.RemoveAll(filepath.Join(dir, stagingDir)); err != nil {
-		return nil, err
+func (s *Store) openDatabase() error {
+	staging := filepath.Join(s.dir, stagingDir)
+	if err := errors.Join(s.discardIfDamaged(), os.RemoveAll(staging), os.Mkdir(staging, 0o700), checkManifest(s.dir)); err != nil {
+		return err
 	}
-	if err := os.Mkdir(filepath.Join(dir, stagingDir), 0o700); err != nil {
-		return nil, err
-	}
-	db, err := pebble.Open(dir, options)
+	db, err := pebble.Open(s.dir, s.options)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w; delete the directory, and it is rebuilt from the changelog", state.ErrUnusable, err)
+		return err
 	}
+	var receipts map[int32]uint64
+	if err = checkFormat(db); err == nil {
+		receipts, err = readReceipts(db)
+	}
+	if err != nil {
+		return errors.Join(err, db.Close())
+	}
+	s.writers.Clear()
+	for partition, latest := range receipts {
+		s.writer(partition).receipt = latest
+	}
+	s.db = db
+	return nil
+}
+
+// checkFormat marks a new database with its format.
+func checkFormat(db *pebble.DB) error {
 	found, err := readValue(db, formatKey)
-	if err == nil && found == nil {
-		err = db.Set(formatKey, []byte(format), pebble.Sync)
-	} else if err == nil {
-		err = storedentry.CheckFormat(string(found), format)
-	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return err
 	}
-	return db, nil
+	if found != nil {
+		return storedentry.CheckFormat(string(found), format)
+	}
+	iter, err := db.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	if iter.First() {
+		err = errors.New("its first write is lost, and later ones are not")
+	}
+	if err = errors.Join(err, iter.Close()); err != nil {
+		return err
+	}
+	return db.Set(formatKey, []byte(format), pebble.Sync)
 }
 
 // Close waits for the calls in progress, and releases the directory.
 func (s *Store) Close() error {
 	s.lifecycle.Lock()
 	defer s.lifecycle.Unlock()
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	return s.named(s.closeDatabase())
+}
+
+func (s *Store) closeDatabase() error {
 	if s.db == nil {
 		return nil
 	}
 	s.stopSweeper()
-	s.inUse.Lock()
-	defer s.inUse.Unlock()
 	err := errors.Join(s.db.Close(), s.options.Lock.Close())
 	s.db = nil
+	return err
+}
+
+// use runs call while the database is open. If that is damaged, call is run again on an empty one.
+func (s *Store) use(ctx context.Context, call func() error) error {
+	err := s.try(ctx, call)
+	if errors.Is(err, errDamaged) {
+		if err = s.startOver(ctx); err == nil {
+			err = s.try(ctx, call)
+		}
+	}
 	return s.named(err)
 }
 
-// use runs call while the database is open.
-func (s *Store) use(ctx context.Context, call func() error) error {
+func (s *Store) try(ctx context.Context, call func() error) (err error) {
 	s.inUse.RLock()
 	defer s.inUse.RUnlock()
 	switch {
 	case ctx.Err() != nil:
-		return s.named(ctx.Err())
+		return ctx.Err()
 	case s.db == nil:
-		return s.named(errNotOpen)
+		return errNotOpen
+	case s.damage.Load() == nil:
+		err = call()
 	}
-	return s.named(call())
+	if isDamage(err) {
+		s.noteDamage(err)
+	}
+	if s.damage.Load() != nil {
+		return errDamaged
+	}
+	return err
 }
 
 func (s *Store) named(err error) error {
@@ -176,7 +246,7 @@ func (s *Store) named(err error) error {
 	return fmt.Errorf("embedded store in %s: %w", s.dir, err)
 }
 
-func (s *Store) writer(partition int32) *sync.Mutex {
-	writer, _ := s.writers.LoadOrStore(partition, new(sync.Mutex))
-	return writer.(*sync.Mutex)
+func (s *Store) writer(partition int32) *writer {
+	w, _ := s.writers.LoadOrStore(partition, new(writer))
+	return w.(*writer)
 }

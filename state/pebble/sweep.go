@@ -5,10 +5,10 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"go.uber.org/zap"
 )
 
 const (
@@ -32,7 +32,7 @@ func (s *Store) startSweeper() (stop func()) {
 		interval := max(s.retention/sweepsPerRetention, time.Second)
 		for sleep(ctx, min(interval, time.Minute)) {
 			if err := s.sweepIfDue(ctx, time.Now(), interval); err != nil && ctx.Err() == nil {
-				s.logger.Warn("cannot remove old state; trying again later", zap.Error(s.named(err)))
+				s.noteBackgroundError(fmt.Errorf("removing old state: %w", err))
 			}
 		}
 	}()

@@ -39,6 +39,7 @@ type scratch struct {
 type change struct {
 	*scratch
 	partition  int32
+	receipt    uint64
 	checkpoint []byte
 	entries    []state.Entry
 }
@@ -60,6 +61,7 @@ func (s *Store) Apply(ctx context.Context, partition int32, previous, next state
 		writer := s.writer(partition)
 		writer.Lock()
 		defer writer.Unlock()
+		c.receipt = writer.receipt
 		current, err := readValue(s.db, checkpointKey(partition))
 		switch {
 		case err != nil:
@@ -72,6 +74,7 @@ func (s *Store) Apply(ctx context.Context, partition int32, previous, next state
 			err = s.commit(c)
 		}
 		if err == nil {
+			writer.receipt++
 			s.publishProgress(partition, next.Offset)
 		}
 		return err
@@ -108,7 +111,7 @@ func (s *Store) ingest(ctx context.Context, c change) error {
 }
 
 func (c change) writeInOrder(set func(key, value []byte) error, remove func(key []byte) error) error {
-	err := set(checkpointKey(c.partition), c.checkpoint)
+	err := errors.Join(writeReceipts(c.partition, c.receipt, set, remove), set(checkpointKey(c.partition), c.checkpoint))
 	sorted := c.sorter.Sort(len(c.entries), func(i int) []byte { return c.entries[i].Key })
 	for n := 0; n < len(sorted) && err == nil; n++ {
 		if n%readAhead == 0 {
