@@ -21,20 +21,18 @@ var errEnoughKeys = errors.New("enough keys for now")
 type renewal struct {
 	since     int64
 	next, end int64
+	// trustedThrough is the Since of the newest epoch that was renewed in time.
+	trustedThrough int64
 }
 
 func (s *session) renew(marker *txn.Marker) error {
-	now := time.Now()
-	if err := marker.CheckRetention(now, s.cfg.Retention); err != nil {
-		return err
-	}
 	epochs := marker.Epochs
-	if len(epochs) == 0 || !epochs[0].Aging(now) || epochs[0].Since <= s.progress.renewedThrough {
+	if len(epochs) == 0 || !epochs[0].Aging(time.Now()) || epochs[0].Since <= s.progress.renewedThrough {
 		return nil
 	}
 	r := &s.renewal
 	if r.since != epochs[0].Since {
-		*r = renewal{since: epochs[0].Since, next: epochs[0].Offset}
+		r.since, r.next = epochs[0].Since, epochs[0].Offset
 		if _, r.end = s.state.Marker(); len(epochs) > 1 {
 			r.end = epochs[1].Offset
 		}
@@ -42,7 +40,7 @@ func (s *session) renew(marker *txn.Marker) error {
 	}
 	keys, err := s.agingKeys(marker.Floor)
 	if errors.Is(err, kafka.ErrOutOfRange) {
-		return txn.Refuse("the changelog " + s.changelog.Topic.Name + " has lost live state, which the stores will drop in their turn; run `semel reset`")
+		return s.lostLiveState()
 	}
 	if err != nil {
 		return err
@@ -63,6 +61,31 @@ func (s *session) renew(marker *txn.Marker) error {
 		s.progress.renewedThrough = r.since
 	}
 	return nil
+}
+
+func (s *session) lostLiveState() error {
+	return txn.Refuse("the changelog " + s.changelog.Topic.Name + " has lost live state, which the stores drop in their turn; " +
+		"run `semel reset` to a time before the oldest record that still matters, and raise state.retention for longer stops")
+}
+
+// checkRenewedInTime comes between reading state and sealing what rests on it. A task can wait for a
+// server, or be frozen, for any length of time.
+func (s *session) checkRenewedInTime() error {
+	marker, _ := s.state.Marker()
+	now := time.Now()
+	for _, e := range marker.Epochs {
+		if e.Since > s.renewal.trustedThrough && e.Overdue(now, s.cfg.Retention) {
+			return errOverdue
+		}
+	}
+	s.renewal.trustedThrough = s.progress.renewedThrough
+	return nil
+}
+
+// needsRefresh reports whether an idle partition is due a marker. That keeps retention from removing
+// the last one, and tells a later start when the pipeline stopped.
+func (s *session) needsRefresh(marker *txn.Marker) bool {
+	return time.Since(time.UnixMilli(marker.Version)) > min(time.Hour, s.cfg.Retention/32)
 }
 
 // agingKeys reads on in the epoch, and returns the keys that may still be live.

@@ -138,7 +138,7 @@ func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker
 		}
 	}
 	marker.Inputs = inputs
-	return marker, marker.CheckRetention(time.Now(), t.cfg.Retention)
+	return marker, marker.CheckStop(time.Now(), t.cfg.Retention)
 }
 
 func (t *task) resumeInput(ctx context.Context, marker *txn.Marker, stage int, topic kafka.Topic) (txn.Input, error) {

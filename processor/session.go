@@ -16,8 +16,6 @@ const (
 	// batchRecords is the most records for one call to the topology, and so for one store read.
 	batchRecords = 4096
 	tickEvery    = 250 * time.Millisecond
-	// refreshEvery is how often an idle partition gets a marker, so that retention never removes it.
-	refreshEvery = time.Hour
 )
 
 // session is a task from one restore until a commit fails or the task ends. All that it holds in
@@ -61,7 +59,7 @@ func (t *task) newSession(topics *txn.Topics, log txn.Changelog, state *overlay.
 	s.ledger = ledger{marker: marker, known: known}
 	s.access = state.Access(s.reading, func() func() { return t.waiting(state.Obstacles) })
 	s.output = newOutput(topics, t.partition)
-	s.progress = progress{mark: state.Seal(), snapshot: marker.Engine}
+	s.progress = progress{mark: state.Seal(), snapshot: marker.Engine, horizon: marker.Horizon, behind: marker.Behind}
 	var partitions []int32
 	for stage, topic := range topics.Stages {
 		partitions = append(partitions, topic.Partitions)
@@ -122,6 +120,9 @@ func (s *session) run() error {
 func (s *session) process(deliveries <-chan delivery) error {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
+	if err := s.revive(); err != nil {
+		return err
+	}
 	// The first marker shows at once whether this instance may commit, and fences the one before.
 	err := s.tick(true)
 	for err == nil {
@@ -194,7 +195,7 @@ func (s *session) housekeep() error {
 		return err
 	}
 	serving, _ := s.stores.Serving()
-	if err := s.tick(time.Since(time.UnixMilli(marker.Version)) > refreshEvery || serving != marker.Serving); err != nil {
+	if err := s.tick(s.needsRefresh(marker) || serving != marker.Serving); err != nil {
 		return err
 	}
 	s.stalls.report(s)
@@ -241,6 +242,9 @@ func (s *session) settle(force bool) error {
 func (s *session) seal(force bool) (err error) {
 	// Keys that were announced and never read must not stay in the table as absent.
 	if err := s.access.Load(); err != nil {
+		return err
+	}
+	if err := s.checkRenewedInTime(); err != nil {
 		return err
 	}
 	if s.progress.snapshot, err = s.engine.Snapshot(); err != nil {

@@ -73,6 +73,8 @@ type world struct {
 	story     []string
 	// intercept, if set, stands between the next instances and Kafka.
 	intercept func(kafka.Cluster) kafka.Cluster
+	// configure, if set, changes their configuration.
+	configure func(*Config)
 }
 
 type instance struct {
@@ -113,6 +115,9 @@ func (w *world) start(slot int) {
 	}
 	for _, sink := range w.sinks {
 		cfg.Sinks = append(cfg.Sinks, simulatedSink{sink.Connect(&i.Health)})
+	}
+	if w.configure != nil {
+		w.configure(&cfg)
 	}
 	p, err := New(w.job.topology, cfg)
 	w.must(err)

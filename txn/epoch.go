@@ -50,14 +50,48 @@ func (m *Marker) Account(offset, expiry int64, retention time.Duration) {
 // Aging reports whether half of the epoch's retention has passed.
 func (e Epoch) Aging(now time.Time) bool { return now.UnixMilli()-e.Since > e.Retention/2 }
 
+// keptFor is how long after its start the stores are sure to have all of the epoch.
+func (e Epoch) keptFor(retention time.Duration) time.Duration {
+	return min(retention, time.Duration(e.Retention)*time.Millisecond)
+}
+
+// Overdue reports whether the stores may have dropped some of the epoch's entries.
+func (e Epoch) Overdue(now time.Time, retention time.Duration) bool {
+	return now.Sub(time.UnixMilli(e.Since)) > e.keptFor(retention)
+}
+
+// EndangeredEpochs counts the first epochs, up to the last one that is in the final quarter of its
+// retention or past it. There may not be time to read their entries from a store.
+func (m *Marker) EndangeredEpochs(now time.Time, retention time.Duration) (count int) {
+	for i, e := range m.Epochs {
+		if e.Overdue(now.Add(e.keptFor(retention)/4), retention) {
+			count = i + 1
+		}
+	}
+	return count
+}
+
+// CheckStop refuses live state that was left alone for longer than the retention. After a shorter
+// stop, the changelog supplies what the stores have dropped.
+func (m *Marker) CheckStop(now time.Time, retention time.Duration) error {
+	stopped := time.UnixMilli(m.Version)
+	if len(m.Epochs) == 0 || now.Sub(stopped) <= retention {
+		return nil
+	}
+	return Refuse(fmt.Sprintf("the last commit was at %s, so live state has outlasted the retention of %s; raise state.retention, which helps "+
+		"while the changelog still has that state, or run `semel reset` to a time before the oldest record that still matters",
+		stopped.UTC().Format(time.RFC3339), retention))
+}
+
 // CheckRetention refuses state that may be live although stores may have dropped it.
 func (m *Marker) CheckRetention(now time.Time, retention time.Duration) error {
+	if err := m.CheckStop(now, retention); err != nil {
+		return err
+	}
 	for _, e := range m.Epochs {
-		keptFor := min(retention, time.Duration(e.Retention)*time.Millisecond)
-		if written := time.UnixMilli(e.Since); now.Sub(written) > keptFor {
+		if e.Overdue(now, retention) {
 			return Refuse(fmt.Sprintf("live state written at %s has outlasted the retention of %s, so the stores may have dropped it; "+
-				"run `semel reset` to a time before the oldest record that still matters, and raise state.retention for longer stops",
-				written.UTC().Format(time.RFC3339), keptFor))
+				"run the pipeline first, which writes it again", time.UnixMilli(e.Since).UTC().Format(time.RFC3339), e.keptFor(retention)))
 		}
 	}
 	return nil

@@ -103,7 +103,7 @@ func (c *Client) markerAfter(ctx context.Context, topics *txn.Topics, p *Partiti
 	version := before.NextVersion(time.Now())
 	after := txn.Marker{Floor: version, Horizon: state.BeforeTime, Refused: before.Refused}
 	if keepState {
-		if err := before.CheckRetention(time.Now(), c.Pipeline.State.Retention); err != nil {
+		if err := before.CheckStop(time.Now(), c.Pipeline.State.Retention); err != nil {
 			return before, fmt.Errorf("%w; leave out --keep-state", err)
 		}
 		after = before
