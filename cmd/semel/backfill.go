@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,8 +21,8 @@ type backfillOptions struct {
 	input, deadLetters, step string
 	partitioner, timeUnit    *string
 	table                    hbaseclient.Config
-	rowKey                   string
-	asJSON                   bool
+	rowKey, ticketCache      string
+	noKerberos, asJSON       bool
 }
 
 func init() { register(newBackfill) }
@@ -47,6 +48,8 @@ it has loaded are not counted twice.`,
 	flags.StringVar(&o.rowKey, "row-key", "", "the table's row keys, as a `template` of key fields, {yyyymmdd} and other {names}")
 	flags.StringSliceVar(&o.table.ZooKeeper, "zookeeper", nil, "the table's ZooKeeper `addresses` (default state.hbase.zookeeper)")
 	flags.StringVar(&o.table.ZNode, "znode", "/hbase", "with --zookeeper, the `path` of HBase's root node")
+	flags.StringVar(&o.ticketCache, "ticket-cache", "", "reach the table with the Kerberos tickets in this `file` (default state.hbase.kerberos)")
+	flags.BoolVar(&o.noKerberos, "no-kerberos", false, "reach the table without Kerberos, although state.hbase has it")
 	o.timeUnit = choiceFlag(cmd, flags, "time-unit", "the unit of the table's times", "ms", "s")
 	flags.StringVar(&o.step, "step", "", "the `name` of the dedup step, if there are several")
 	o.partitioner = choiceFlag(cmd, flags, "partitioner", "how the source's producer partitions; auto samples the topic", partitioners...)
@@ -54,6 +57,7 @@ it has loaded are not counted twice.`,
 	flags.BoolVar(&o.asJSON, "json", false, "print the summary as JSON")
 	cmd.MarkFlagsOneRequired("input", "hbase-table")
 	cmd.MarkFlagsMutuallyExclusive("input", "hbase-table")
+	cmd.MarkFlagsMutuallyExclusive("ticket-cache", "no-kerberos")
 	cmd.MarkFlagsRequiredTogether("hbase-table", "row-key")
 	return adminCommand(cmd, func(cmd *cobra.Command, client *admin.Client, _ []string) (err error) {
 		limitMemory(client.Pipeline)
@@ -86,8 +90,20 @@ func (o *backfillOptions) source(client *admin.Client) (backfill.Source, error) 
 		own := client.Pipeline.HBaseConfig(client.Logger)
 		o.table.ZooKeeper, o.table.ZNode = own.ZooKeeper, own.ZNode
 	}
-	o.table.Logger = client.Logger
+	o.table.Kerberos, o.table.Logger = o.kerberos(client.Pipeline), client.Logger
 	return backfill.Table{HBase: o.table, RowKey: o.rowKey, Seconds: *o.timeUnit == "s"}, nil
+}
+
+// kerberos is the login for the old table: the pipeline's own, unless a flag says otherwise.
+func (o *backfillOptions) kerberos(p *pipeline.Pipeline) (login *hbaseclient.Kerberos) {
+	if p.State.HBase != nil && !o.noKerberos {
+		login = p.HBaseConfig(nil).Kerberos
+	}
+	if o.ticketCache != "" {
+		own := cmp.Or(login, new(hbaseclient.Kerberos))
+		login = &hbaseclient.Kerberos{TicketCache: o.ticketCache, Krb5Conf: own.Krb5Conf, Service: own.Service, Protection: own.Protection}
+	}
+	return login
 }
 
 func checkBackfillInput(p *pipeline.Pipeline, path string) error {

@@ -5,6 +5,7 @@ package operations
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/semel/semel/integration/harness"
@@ -41,5 +42,34 @@ func (k *securedKafka) testKerberos(t *testing.T) {
 	keytab := addKeytab(t, k.kdc, "semel")
 	harness.Check(t, k.kdc.LimitTickets("semel", credentialLifetime))
 	logInWith(fmt.Sprintf("principal: semel, keytab: %q", keytab))
+	zookeeper := k.startHBase(t)
+	const hbase = `memory: 1MiB, hbase: {zookeeper: ["no..such", %q], table: %s, regions: 2, compression: gz, kerberos: {krb5_conf: %q, %s}}`
+	j.state = fmt.Sprintf(hbase, zookeeper, j.name, k.kdc.Krb5Conf, "principal: ann, protection: integrity, password: "+password)
+	j.wantRefused(`hbase.rpc.protection is "privacy"`)
+	j.state = fmt.Sprintf(hbase, zookeeper, j.name, k.kdc.Krb5Conf, fmt.Sprintf("principal: semel, keytab: %q", keytab))
 	j.flyThrough(outage{begin: k.kdc.Kill, logged: "cannot reach the Kerberos KDC", end: func() { harness.Check(t, k.kdc.Start()) }})
+	wantText(t, j.semel("inspect", "--key", "N14228").Want(0).Stdout, "hbase")
+
+	// The pipeline's own table serves as another's old one. Its rows are a hash, a partition, the step and the key.
+	importer := *j
+	importer.name, importer.source = j.name+"_import", strings.TrimSuffix(j.source, ", keyed_by: tailnum")
+	importer.state = strings.Replace(j.state, j.name, importer.name, 1)
+	oldTable := []string{"--hbase-table", j.name, "--row-key", "{hash}|{partition}|aircraft|{tailnum}"}
+	wantText(t, importer.semel("backfill", oldTable...).Want(0).Stdout, "3148 loaded")
+	importer.semel("backfill", append(oldTable, "--no-kerberos")...).Want(1, "this HBase uses Kerberos")
+	cache, err := k.kdc.Kinit("guest", addKeytab(t, k.kdc, "guest"))
+	harness.Check(t, err)
+	importer.state = fmt.Sprintf("dir: %q", t.TempDir())
+	harness.Command{
+		Args: importer.args("backfill", append(oldTable, "--zookeeper", zookeeper, "--ticket-cache", cache)...),
+		Env:  []string{"KRB5_CONFIG=" + k.kdc.Krb5Conf},
+	}.Run(t).Want(0)
+}
+
+// startHBase starts one that encrypts all calls, and returns its ZooKeeper's address.
+func (k *securedKafka) startHBase(t *testing.T) string {
+	server, err := stack.StartHBase(stack.HBaseOptions{KDC: k.kdc, Settings: map[string]string{"hbase.rpc.protection": "privacy"}})
+	harness.Check(t, err)
+	t.Cleanup(server.Close)
+	return server.Addr
 }

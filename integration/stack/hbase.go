@@ -22,6 +22,8 @@ type HBaseOptions struct {
 	RegionServers int
 	// FullSpeed runs the JVM as in production, for benchmarks. It starts more slowly.
 	FullSpeed bool
+	// KDC, if set, makes HBase demand Kerberos. Its servers are hbase/localhost, which it adds there.
+	KDC *KDC
 }
 
 // HBase is ZooKeeper, a master and its region servers in one process, on the local file system.
@@ -45,12 +47,20 @@ func StartHBase(options HBaseOptions) (*HBase, error) {
 		return nil, err
 	}
 	h := &HBase{server}
+	if options.KDC != nil {
+		if options.Settings, err = h.secure(options); err != nil {
+			return nil, err
+		}
+	}
 	if err := errors.Join(h.write("hbase-site.xml", h.site(options)), h.write("log4j.properties", hbaseLogging)); err != nil {
 		return nil, err
 	}
 	args := slices.Clone(quickStart)
 	if options.FullSpeed {
 		args = []string{"-Xmx6g", "-XX:+UseG1GC"}
+	}
+	if options.KDC != nil {
+		args = append(args, "-Djava.security.krb5.conf="+options.KDC.Krb5Conf)
 	}
 	for _, internal := range []string{"java.lang", "java.lang.reflect", "java.nio", "java.util", "java.util.concurrent", "jdk.internal.misc", "jdk.internal.ref", "sun.nio.ch"} {
 		args = append(args, "--add-opens=java.base/"+internal+"=ALL-UNNAMED")
@@ -67,6 +77,21 @@ func StartHBase(options HBaseOptions) (*HBase, error) {
 		return nil
 	}
 	return h, h.Start()
+}
+
+// secure returns the settings of a Kerberized HBase. ZooKeeper stays open, as its znodes are to readers.
+func (h *HBase) secure(options HBaseOptions) (map[string]string, error) {
+	keytab, err := options.KDC.AddKeytab("hbase/localhost")
+	if err != nil {
+		return nil, err
+	}
+	settings := map[string]string{"hbase.security.authentication": "kerberos"}
+	for _, role := range []string{"master", "regionserver"} {
+		settings["hbase."+role+".kerberos.principal"] = "hbase/localhost@" + Realm
+		settings["hbase."+role+".keytab.file"] = keytab
+	}
+	maps.Copy(settings, options.Settings)
+	return settings, h.write("core-site.xml", siteFile(map[string]string{"hadoop.security.authentication": "kerberos"}))
 }
 
 func (h *HBase) site(options HBaseOptions) string {
@@ -104,6 +129,10 @@ func (h *HBase) site(options HBaseOptions) string {
 		"hbase.assignment.dispatch.wait.msec":           "10",
 	}
 	maps.Copy(settings, options.Settings)
+	return siteFile(settings)
+}
+
+func siteFile(settings map[string]string) string {
 	var site strings.Builder
 	for name, value := range settings {
 		fmt.Fprintf(&site, "<property><name>%s</name><value>%s</value></property>\n", name, value)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,6 +77,20 @@ func TestHBaseCreatesItsTable(t *testing.T) {
 	_ = wantUnusable(t, hbase.New(config), "TTL is 3600 s", "TTL => 3601")
 }
 
+// A TTL is seconds in 32 bits, which end after 68 years. The largest stands for no limit.
+func TestHBaseWithALongRetention(t *testing.T) {
+	t.Parallel()
+	const year = 365 * 24 * time.Hour
+	for retention, want := range map[time.Duration]string{68 * year: "2144448000", 101 * year: "2147483647", math.MaxInt64: "2147483647"} {
+		config := hbaseConfig(t, harness.HBase(t))
+		config.Retention, config.Regions = retention, 1
+		newWriter(open(t, hbase.New(config)), 10).resume(t)
+		if families, err := rawTable(t, config).Describe(t.Context()); err != nil || families["s"]["TTL"] != want {
+			t.Errorf("for %s the table has %v (%v), want a TTL of %s", retention, families, err, want)
+		}
+	}
+}
+
 func TestHBaseRefusals(t *testing.T) {
 	t.Parallel()
 	config := hbaseConfig(t, harness.HBase(t))
@@ -91,6 +106,23 @@ func TestHBaseRefusals(t *testing.T) {
 	nobody, err := stack.FreeAddr()
 	harness.Check(t, err)
 	wantError(t, hbase.New(hbaseConfig(t, nobody)).Open(t.Context()), nil, nobody, "cannot reach ZooKeeper")
+}
+
+func TestHBaseNeedsOneMemberOfItsQuorum(t *testing.T) {
+	t.Parallel()
+	// DNS has no empty label, so no resolver is asked about this name.
+	const unknown = "no..such:2181"
+	frozen, err := net.Listen("tcp", harness.FreeAddr(t))
+	harness.Check(t, err)
+	defer frozen.Close()
+	config := hbaseConfig(t, unknown)
+	wantError(t, hbase.New(config).Open(t.Context()), nil, "cannot reach ZooKeeper", unknown, "no such host")
+
+	config.ZooKeeper = append(config.ZooKeeper, frozen.Addr().String(), harness.FreeAddr(t), harness.HBase(t))
+	// Members are asked in any order.
+	for range 4 {
+		open(t, hbase.New(config))
+	}
 }
 
 // A put that timed out can land at any time, and in either layout.

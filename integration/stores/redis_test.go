@@ -143,3 +143,26 @@ func TestRedisDropsStateByStreamTime(t *testing.T) {
 		t.Errorf("more than the checkpoint is left: %q", keys)
 	}
 }
+
+func TestHostedRedis(t *testing.T) {
+	t.Parallel()
+	server := harness.PrivateRedis(t, stack.RedisOptions{})
+	harness.Check(t, server.Client.Do(t.Context(), "ACL", "SETUSER", "limited", "on", ">"+password, "~*", "+@all", "-info").Err())
+	silent := at(harness.HideRedisPolicy(t, server.Addr))
+	open(t, redisSink(silent, "p"))
+	for says, hosted := range map[string]redis.Server{
+		"no maxmemory_policy": silent,
+		"NOPERM":              {Addresses: []string{server.Addr}, Username: "limited", Password: password},
+		"unknown command":     at(harness.PrivateRedis(t, stack.RedisOptions{Args: []string{"--rename-command", "INFO", ""}}).Addr),
+	} {
+		_ = wantUnusable(t, redisStore(hosted), says, "assume_no_eviction")
+		hosted.AssumeNoEviction = true
+		newWriter(open(t, redisStore(hosted)), 10).resume(t)
+		open(t, redisSink(hosted, "p"))
+	}
+
+	harness.Check(t, server.Client.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())
+	evicting := redis.Server{Addresses: []string{server.Addr}, AssumeNoEviction: true}
+	_ = wantUnusable(t, redisStore(evicting), "allkeys-lru")
+	_ = wantUnusable(t, redisSink(evicting, "p"), "allkeys-lru")
+}

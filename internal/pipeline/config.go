@@ -60,10 +60,17 @@ func (p *Pipeline) Stores(logger *zap.Logger) (stores []state.Store, err error) 
 // HBaseConfig describes the HBase store, which the pipeline must name.
 func (p *Pipeline) HBaseConfig(logger *zap.Logger) hbase.Config {
 	h := p.State.HBase
-	return hbase.Config{
+	config := hbase.Config{
 		ZooKeeper: h.ZooKeeper, ZNode: h.ZNode, Table: h.Table, Regions: h.Regions, Layout: hbase.Layout(h.Layout),
-		Pipeline: p.Name, Retention: p.State.Retention, Logger: logger,
+		Compression: hbase.Compression(h.Compression), Pipeline: p.Name, Retention: p.State.Retention, Logger: logger,
 	}
+	if k := h.Kerberos; k != nil {
+		config.Kerberos = &hbase.Kerberos{
+			Principal: k.Principal, Keytab: k.Keytab, Password: k.Password.Reveal(), TicketCache: k.TicketCache, Krb5Conf: k.Krb5Conf,
+			Service: k.Service, Protection: h.Protection,
+		}
+	}
+	return config
 }
 
 // Sinks returns new database sinks that are not yet open.
@@ -109,6 +116,6 @@ func (r *RedisServer) server() redis.Server {
 		Addresses: r.Addresses, Cluster: r.Cluster, MasterName: r.Master,
 		Username: r.Username, Password: r.Password.Reveal(),
 		SentinelUsername: r.SentinelUsername, SentinelPassword: r.SentinelPassword.Reveal(),
-		Database: r.DB, TLS: r.TLS,
+		Database: r.DB, TLS: r.TLS, AssumeNoEviction: r.AssumeNoEviction,
 	}
 }

@@ -116,6 +116,7 @@ type RedisServer struct {
 	SentinelPassword Secret
 	DB               int
 	TLS              *tls.Config
+	AssumeNoEviction bool
 }
 
 // State lists the stores. The embedded one, in Dir, is used when HBase and Redis are both nil.
@@ -134,7 +135,11 @@ type HBase struct {
 	Table     string
 	Regions   int
 	// Layout is "columns" or "compact".
-	Layout string
+	Layout      string
+	Compression string
+	// Kerberos is nil if the cluster is not secured. Protection is for one that is.
+	Kerberos   *Kerberos
+	Protection string
 }
 
 // HTTP describes the listener, which is off if Listen is empty.

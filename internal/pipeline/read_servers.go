@@ -69,15 +69,22 @@ func (r *reader) readState(v value) {
 		s.Dir = cmp.Or(m.get("dir").text(), s.Dir)
 		m.get("hbase").mapping("hbase: {zookeeper: [host:2181], table: state}", func(m *mapping) {
 			s.HBase = &HBase{
-				ZooKeeper: m.need("zookeeper", `["host:2181"]`).addresses("2181"),
-				ZNode:     m.get("znode").text(),
-				Table:     m.get("table").text(),
-				Regions:   m.get("regions").integer(1, 256),
-				Layout:    m.get("layout").oneOf("columns", "compact"),
+				ZooKeeper:   m.need("zookeeper", `["host:2181"]`).addresses("2181"),
+				ZNode:       m.get("znode").text(),
+				Table:       m.get("table").text(),
+				Regions:     m.get("regions").integer(1, 256),
+				Layout:      m.get("layout").oneOf("columns", "compact"),
+				Compression: m.get("compression").oneOf("snappy", "lz4", "zstd", "gz", "none"),
 			}
 			if r.Name != "" {
 				m.verify("see docs/stores.md", r.HBaseConfig(nil).Validate)
 			}
+			m.get("kerberos").mapping("kerberos: {principal: app@EXAMPLE.COM, keytab: app.keytab}", func(m *mapping) {
+				if protection := m.get("protection"); protection.text() != "" {
+					s.HBase.Protection = protection.oneOf("authentication", "integrity", "privacy")
+				}
+				s.HBase.Kerberos = readKerberos(m, "hbase")
+			})
 		})
 		m.get("redis").mapping("redis: {address: host:6379}", func(m *mapping) { s.Redis = new(readRedisServer(m)) })
 		s.Retention = m.get("retention").positiveDuration(s.Retention)
@@ -91,6 +98,8 @@ func readRedisServer(m *mapping) RedisServer {
 		Password: m.get("password").secret(),
 		DB:       m.get("db").integer(0, 1<<20),
 		TLS:      readTLS(m.get("tls")),
+
+		AssumeNoEviction: m.get("assume_no_eviction").boolean(),
 	}
 	switch m.exactlyOne("address", "cluster", "sentinel") {
 	case "address":

@@ -51,6 +51,9 @@ func (p *Pipeline) Secrets() []string {
 	if p.Sink.Kafka != nil {
 		registries = append(registries, p.Sink.Kafka.Schema.Registry)
 	}
+	if h := p.State.HBase; h != nil && h.Kerberos != nil {
+		secrets = append(secrets, h.Kerberos.Password)
+	}
 	if p.Sink.Redis != nil {
 		servers = append(servers, &p.Sink.Redis.Server)
 	}

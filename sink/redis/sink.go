@@ -76,6 +76,12 @@ func (s *Sink) Open(ctx context.Context) error {
 	if err := s.config.Validate(); err != nil {
 		return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, err))
 	}
+	// Evicting results is the user's choice, but not on a server that they believe to keep them.
+	if s.config.Server.AssumeNoEviction {
+		if err := s.client.CheckEviction(ctx); err != nil {
+			return err
+		}
+	}
 	isCluster, err := s.client.IsCluster(ctx)
 	if isCluster {
 		return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, errCluster))

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/backend/hbaseclient"
 )
 
 // Layout says how a row holds a dedup episode. Each layout reads what the other wrote.
@@ -19,6 +22,24 @@ const (
 	// Compact writes one cell, which is about twice as fast.
 	Compact Layout = "compact"
 )
+
+// Compression is the codec of a new table's files.
+type Compression string
+
+// The servers must have the codec. Every HBase has Gzip and NoCompression.
+const (
+	Snappy        Compression = "snappy"
+	LZ4           Compression = "lz4"
+	Zstd          Compression = "zstd"
+	Gzip          Compression = "gz"
+	NoCompression Compression = "none"
+)
+
+// Kerberos says who logs in to a secured HBase: a Principal with its Keytab or Password, or a
+// TicketCache. The other fields are optional. Krb5Conf defaults to $KRB5_CONFIG, and then to
+// /etc/krb5.conf. Service is the servers' principal, and defaults to "hbase/_HOST". Protection is
+// "authentication", "integrity" or "privacy", and defaults to the strongest that a server offers.
+type Kerberos = hbaseclient.Kerberos
 
 const (
 	defaultRegions = 8
@@ -44,19 +65,25 @@ type Config struct {
 	Retention time.Duration
 	// Logger defaults to silence.
 	Logger *zap.Logger
+	// Compression is for a new table. The default is Snappy.
+	Compression Compression
+	// Kerberos is off when nil.
+	Kerberos *Kerberos
 }
 
 func (c Config) withDefaults() Config {
 	c.Table = cmp.Or(c.Table, "semel_"+c.Pipeline)
 	c.Regions = cmp.Or(c.Regions, defaultRegions)
 	c.Layout = cmp.Or(c.Layout, Columns)
+	c.Compression = cmp.Or(c.Compression, Snappy)
 	c.Logger = cmp.Or(c.Logger, zap.NewNop())
 	return c
 }
 
 var tableName = regexp.MustCompile(`^(\w+:)?\w[\w.-]*$`)
 
-// Validate reports all that is wrong with the settings. Open does so too.
+// Validate reports all that is wrong with the settings, and with the files that they name. Open does
+// so too.
 func (c Config) Validate() error {
 	c = c.withDefaults()
 	var problems []error
@@ -71,6 +98,12 @@ func (c Config) Validate() error {
 	}
 	if c.Layout != Columns && c.Layout != Compact {
 		problems = append(problems, fmt.Errorf("there is no layout %q; choose %s or %s", c.Layout, Columns, Compact))
+	}
+	if !slices.Contains([]Compression{Snappy, LZ4, Zstd, Gzip, NoCompression}, c.Compression) {
+		problems = append(problems, fmt.Errorf("there is no compression %q; choose snappy, lz4, zstd, gz or none", c.Compression))
+	}
+	if c.Kerberos != nil {
+		problems = append(problems, c.Kerberos.Validate())
 	}
 	return errors.Join(problems...)
 }

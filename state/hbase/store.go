@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -34,7 +35,7 @@ var _ state.Store = (*Store)(nil)
 func New(config Config) *Store {
 	config = config.withDefaults()
 	return &Store{config: config, client: hbaseclient.New(hbaseclient.Config{
-		ZooKeeper: config.ZooKeeper, ZNode: config.ZNode, Table: config.Table, Logger: config.Logger,
+		ZooKeeper: config.ZooKeeper, ZNode: config.ZNode, Table: config.Table, Kerberos: config.Kerberos, Logger: config.Logger,
 	})}
 }
 
@@ -43,8 +44,10 @@ func (s *Store) Name() string { return "hbase" }
 
 // Open creates the table if it is missing, and refuses one that would drop state too early.
 func (s *Store) Open(ctx context.Context) error {
-	if err := s.config.Validate(); err != nil {
-		return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, err))
+	if !s.checked.Load() {
+		if err := s.config.Validate(); err != nil {
+			return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, err))
+		}
 	}
 	err := s.client.Locate(ctx)
 	if errors.Is(err, hbaseclient.ErrNoTable) {
@@ -68,12 +71,16 @@ func (s *Store) create(ctx context.Context) error {
 		splits = append(splits, appendSalt(nil, byte(i*maxRegions/s.config.Regions)))
 	}
 	s.config.Logger.Info("creating the HBase table", zap.String("table", s.config.Table), zap.Int("regions", s.config.Regions))
-	return s.client.Create(ctx, hbaseclient.Families{family: {
-		"COMPRESSION": "SNAPPY", "DATA_BLOCK_ENCODING": "FAST_DIFF", "BLOOMFILTER": "ROW", "VERSIONS": "1",
+	err := s.client.Create(ctx, hbaseclient.Families{family: {
+		"COMPRESSION": strings.ToUpper(string(s.config.Compression)), "DATA_BLOCK_ENCODING": "FAST_DIFF", "BLOOMFILTER": "ROW", "VERSIONS": "1",
 		// A read decodes a block up to its row, so blocks are a quarter of the usual size.
 		"BLOCKSIZE": "16384",
 		"TTL":       strconv.FormatInt(s.ttl(), 10),
 	}}, splits)
+	if errors.Is(err, hbaseclient.ErrCompression) {
+		return fmt.Errorf("%w; state.hbase.compression is %s, so set it to one that they have, such as gz or none", err, s.config.Compression)
+	}
+	return err
 }
 
 // ttl is the retention in whole seconds.

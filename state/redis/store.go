@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/zap"
@@ -22,7 +21,8 @@ const format = "1"
 
 // Server says how to reach Redis. Addresses is one host:port, or the sentinels if MasterName is
 // set, or some of the nodes if Cluster is set. The other fields are optional: Username, Password,
-// SentinelUsername, SentinelPassword, Database, and TLS, a *tls.Config.
+// SentinelUsername, SentinelPassword, Database, TLS, a *tls.Config, and AssumeNoEviction, for a hosted
+// server that does not tell its maxmemory-policy.
 type Server = redisclient.Server
 
 // Config names the server and the pipeline. Pipelines may share a server.
@@ -57,14 +57,8 @@ func (s *Store) Name() string { return "redis" }
 // Open refuses a server that may evict the store's keys. Those never have a time to live, so the
 // volatile policies spare them.
 func (s *Store) Open(ctx context.Context) error {
-	masters, err := s.client.Info(ctx, "Memory")
-	if err != nil {
+	if err := s.client.CheckEviction(ctx); err != nil {
 		return err
-	}
-	for _, memory := range masters {
-		if policy := memory["maxmemory_policy"]; policy != "noeviction" && !strings.HasPrefix(policy, "volatile-") {
-			return s.client.Named(fmt.Errorf("%w: its maxmemory-policy is %q, so it may evict state, and known keys would look new; set it to noeviction", state.ErrUnusable, policy))
-		}
 	}
 	isCluster, err := s.client.IsCluster(ctx)
 	if err == nil && isCluster && !s.cluster {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tsuna/gohbase/pb"
 	"golang.org/x/sync/errgroup"
@@ -38,6 +39,11 @@ type batch struct {
 	found func(int, Row) error
 	fill  func(int, *Mutation)
 
+	// rowLimit is the most rows in one request.
+	rowLimit int
+	// overloaded holds back the rest of an attempt's requests.
+	overloaded atomic.Bool
+
 	mu   sync.Mutex
 	done []bool
 }
@@ -53,9 +59,14 @@ func (c *Client) run(ctx context.Context, b *batch) error {
 	sorter := sorters.Get().(*keysort.Sorter)
 	defer sorters.Put(sorter)
 	pending := sorter.Sort(len(b.done), b.key)
+	b.rowLimit = min(rowsPerRequest, len(pending))
 	return c.onRegions(ctx, func(known *regions) error {
-		err := c.sendRows(ctx, b, *known, pending)
+		err, before := c.sendRows(ctx, b, *known, pending), len(pending)
 		pending = slices.DeleteFunc(pending, func(item keysort.Item) bool { return b.done[item.Index] })
+		// A request that is larger than a quota or the server's queue would never pass.
+		if b.overloaded.Swap(false) && len(pending) == before {
+			b.rowLimit = max(b.rowLimit/2, 1)
+		}
 		if err == nil && len(pending) > 0 {
 			return errGarbled
 		}
@@ -70,16 +81,22 @@ func (c *Client) sendRows(ctx context.Context, b *batch, known regions, rows []k
 	flush := func(to server) {
 		request := open[to]
 		delete(open, to)
-		sending.Go(func() error { return c.sendMulti(ctx, to, request, b) })
+		sending.Go(func() error {
+			err := c.sendMulti(ctx, to, request, b)
+			if isOverload(err) {
+				b.overloaded.Store(true)
+			}
+			return err
+		})
 	}
 	var err error
-	for len(rows) > 0 && err == nil {
+	for len(rows) > 0 && err == nil && !b.overloaded.Load() {
 		var at *location
 		if at, err = known.find(b.key(rows[0].Index)); err != nil {
 			break
 		}
 		if open[at.server] == nil {
-			open[at.server] = newMulti()
+			open[at.server] = newMulti(b.rowLimit)
 		}
 		request := open[at.server]
 		if rows = request.addRegion(at, b, rows); request.full() {

@@ -1,7 +1,7 @@
 // Package hbaseclient talks to one HBase table.
 //
-// It stands on gohbase's connections and messages, and finds regions itself: gohbase's own client
-// has no batch call, retries for ever, and can end the process.
+// It takes only the messages from gohbase, whose client has no batch call and no Kerberos, retries
+// for ever, and can end the process.
 package hbaseclient
 
 import (
@@ -15,10 +15,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"github.com/tsuna/gohbase/hrpc"
 	"go.uber.org/zap"
-
-	"github.com/semel/semel/state"
 )
 
 const (
@@ -26,6 +23,8 @@ const (
 	transitionLimit = 10 * time.Second
 	// A server that cannot be reached is tried again only to learn whether its regions have moved.
 	networkTries = 3
+	// An overloaded server is left alone this many times as long as a region that moves.
+	overloadPatience = 4
 )
 
 // ErrNoTable says that the table does not exist.
@@ -39,6 +38,8 @@ type Config struct {
 	ZNode string
 	// Table is "name" or "namespace:name".
 	Table string
+	// Kerberos is off when nil.
+	Kerberos *Kerberos
 	// Logger defaults to silence.
 	Logger *zap.Logger
 }
@@ -46,13 +47,16 @@ type Config struct {
 // Client is safe for concurrent use. Every call returns as soon as its context ends.
 type Client struct {
 	config Config
+	// authenticator is nil without Kerberos.
+	authenticator *authenticator
 
 	regions atomic.Pointer[regions]
 	// locating lets one caller at a time look the regions up.
 	locating chan struct{}
 
 	mu          sync.Mutex
-	connections map[server]hrpc.RegionClient
+	connections map[server]*connection
+	overloaded  map[role]server
 }
 
 // New returns a client. It does no I/O.
@@ -60,15 +64,21 @@ func New(config Config) *Client {
 	config.ZNode = cmp.Or(config.ZNode, "/hbase")
 	config.Table = strings.TrimPrefix(config.Table, defaultNamespace+":")
 	config.Logger = cmp.Or(config.Logger, zap.NewNop())
-	return &Client{config: config, locating: make(chan struct{}, 1), connections: map[server]hrpc.RegionClient{}}
+	return &Client{
+		config: config, authenticator: newAuthenticator(config.Kerberos), locating: make(chan struct{}, 1),
+		connections: map[server]*connection{}, overloaded: map[role]server{},
+	}
 }
 
 // Close ends the connections. A later call makes new ones.
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, connection := range c.connections {
-		connection.Close()
+	for to, conn := range c.connections {
+		conn.end(broke(to))
+	}
+	if c.authenticator != nil {
+		c.authenticator.login.Close()
 	}
 	clear(c.connections)
 	c.regions.Store(nil)
@@ -82,14 +92,15 @@ func (c *Client) Named(err error) error {
 	return fmt.Errorf("hbase at %s, table %s: %w", strings.Join(c.config.ZooKeeper, ","), c.config.Table, err)
 }
 
-// onRegions calls attempt until it succeeds, and looks the regions up again after each failure.
+// onRegions calls attempt until it succeeds. It looks the regions up again after each failure that
+// a move could explain.
 func (c *Client) onRegions(ctx context.Context, attempt func(*regions) error) error {
 	return c.retry(ctx, func() error {
 		known, err := c.locate(ctx)
 		if err != nil {
 			return err
 		}
-		if err = attempt(known); err != nil && !errors.Is(err, context.Canceled) {
+		if err = attempt(known); err != nil && !errors.Is(err, context.Canceled) && !isOverload(err) {
 			c.regions.CompareAndSwap(known, nil)
 		}
 		return err
@@ -117,6 +128,9 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 		if pause == backoff.Stop {
 			return c.Named(err)
 		}
+		if isOverload(err) {
+			pause *= overloadPatience
+		}
 		c.config.Logger.Debug("trying an HBase call again", zap.Error(err))
 		select {
 		case <-time.After(pause):
@@ -124,37 +138,4 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 			return c.Named(fmt.Errorf("%w, after: %w", ctx.Err(), err))
 		}
 	}
-}
-
-var (
-	errUnreachable = errors.New("cannot reach")
-	errGarbled     = errors.New("the server's reply cannot be decoded")
-)
-
-// mayPass reports whether trying again soon could help.
-func mayPass(err error) bool {
-	_, thrown := errors.AsType[exception](err)
-	return !errors.Is(err, state.ErrUnusable) && (thrown || errors.Is(err, errUnreachable) || errors.Is(err, errNoRegion))
-}
-
-// exception is what a server threw.
-type exception struct{ class, message string }
-
-func (e exception) Error() string { return e.class + ": " + e.message }
-
-// cures lists the exceptions that waiting does not help with.
-var cures = map[string]string{
-	"AccessDeniedException":       "grant this process's user read, write and create on the table",
-	"NamespaceNotFoundException":  "create the namespace",
-	"NoSuchColumnFamilyException": "name a table that semel created",
-}
-
-// thrown keeps the first line of a Java stack trace.
-func thrown(class, trace string) error {
-	line, _, _ := strings.Cut(trace, "\n")
-	e := exception{class: class[strings.LastIndexByte(class, '.')+1:], message: strings.ReplaceAll(line, class+": ", "")}
-	if cure, lasting := cures[e.class]; lasting {
-		return fmt.Errorf("%w: %w; %s", state.ErrUnusable, e, cure)
-	}
-	return e
 }

@@ -3,21 +3,13 @@ package hbaseclient
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"net"
-	"path"
-	"slices"
 	"sort"
-	"strconv"
 	"time"
 
-	"github.com/go-zookeeper/zk"
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/region"
-	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -72,7 +64,11 @@ func (c *Client) locate(ctx context.Context) (*regions, error) {
 	if known := c.regions.Load(); known != nil {
 		return known, nil
 	}
-	found, err := c.readMeta(ctx)
+	var found regions
+	err := c.onServer(ctx, metaHolder, func(holder server) (err error) {
+		found, err = c.readMeta(ctx, holder)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -80,15 +76,11 @@ func (c *Client) locate(ctx context.Context) (*regions, error) {
 	return &found, nil
 }
 
-func (c *Client) readMeta(ctx context.Context) (regions, error) {
-	holder := new(pb.MetaRegionServer)
-	if err := c.readZNode(ctx, "meta-region-server", holder); err != nil {
-		return nil, err
-	}
-	meta := &location{name: []byte("hbase:meta,,1"), server: server{addressOf(holder.GetServer()), region.RegionClient}}
+func (c *Client) readMeta(ctx context.Context, holder server) (regions, error) {
+	meta := &location{name: []byte("hbase:meta,,1"), server: holder}
 	var found regions
 	add := func(row Row) error {
-		info, at := new(pb.RegionInfo), location{name: row.Key(), server: server{service: region.RegionClient}}
+		info, at := new(pb.RegionInfo), location{name: row.Key(), server: server{service: regionService}}
 		for cell := range row.Cells() {
 			switch string(cell.Qualifier) {
 			case "regioninfo":
@@ -117,51 +109,3 @@ func (c *Client) readMeta(ctx context.Context) (regions, error) {
 	}
 	return found, nil
 }
-
-func addressOf(name *pb.ServerName) string {
-	return net.JoinHostPort(name.GetHostName(), strconv.Itoa(int(name.GetPort())))
-}
-
-// readZNode uses a session of its own: look-ups are rare, and a new session has no back-off.
-func (c *Client) readZNode(ctx context.Context, name string, into proto.Message) error {
-	name = path.Join("/", c.config.ZNode, name)
-	var data []byte
-	done := make(chan error, 1)
-	limited, cancel := context.WithTimeout(ctx, dialLimit)
-	defer cancel()
-	go func() {
-		session, _, err := zk.Connect(slices.Clone(c.config.ZooKeeper), dialLimit, zk.WithLogInfo(false), zk.WithLogger(debugLogger{c.config.Logger}))
-		if err == nil {
-			context.AfterFunc(limited, session.Close)
-			data, _, err = session.Get(name)
-		}
-		done <- err
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-limited.Done():
-		err = errors.New("no answer")
-	}
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("no answer from ZooKeeper: %w", ctx.Err())
-	case errors.Is(err, zk.ErrNoNode):
-		return fmt.Errorf("ZooKeeper has no %s; start HBase, or correct the znode", name)
-	case err != nil:
-		return fmt.Errorf("%w ZooKeeper: %w", errUnreachable, err)
-	}
-	// HBase puts 0xFF, a length, and that many bytes of its own before the message.
-	const headerSize = 1 + 4
-	if len(data) >= headerSize && data[0] == 0xFF {
-		data = data[min(len(data), headerSize+int(binary.BigEndian.Uint32(data[1:]))):]
-	}
-	if message, ok := bytes.CutPrefix(data, []byte(messageMagic)); !ok || proto.Unmarshal(message, into) != nil {
-		return fmt.Errorf("%s in ZooKeeper is not HBase's; correct the znode", name)
-	}
-	return nil
-}
-
-type debugLogger struct{ logger *zap.Logger }
-
-func (l debugLogger) Printf(format string, args ...any) { l.logger.Sugar().Debugf(format, args...) }

@@ -34,21 +34,21 @@ const durability = pb.MutationProto_SYNC_WAL
 
 // multi is a request to one server, for rows of any of its regions.
 type multi struct {
-	encoded []byte
-	put     Mutation
-	rows    int
+	encoded        []byte
+	put            Mutation
+	rows, rowLimit int
 }
 
 var multis = sync.Pool{New: func() any { return new(multi) }}
 
-func newMulti() *multi {
+func newMulti(rowLimit int) *multi {
 	m := multis.Get().(*multi)
-	*m = multi{encoded: m.encoded[:0], put: Mutation{block: m.put.block[:0]}}
+	*m = multi{encoded: m.encoded[:0], put: Mutation{block: m.put.block[:0]}, rowLimit: rowLimit}
 	return m
 }
 
 func (m *multi) full() bool {
-	return m.rows >= rowsPerRequest || len(m.encoded)+len(m.put.block) >= bytesPerRequest
+	return m.rows >= m.rowLimit || len(m.encoded)+len(m.put.block) >= bytesPerRequest
 }
 
 // addRegion takes the leading rows that the region holds, as far as they fit, and returns the rest.

@@ -1,16 +1,26 @@
 package hbaseclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/tsuna/gohbase/pb"
-	"github.com/tsuna/gohbase/region"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/semel/semel/state"
 )
 
 const defaultNamespace = "default"
+
+// ErrCompression says that the servers lack the compression of a new table.
+var ErrCompression = errors.New("the servers cannot use the compression")
+
+// The master passes on whatever the codec has thrown.
+var aboutCompression = regexp.MustCompile(`(?i)compress|codec|snappy|zstd|lz4`)
 
 // Families holds the attributes of each column family, such as "TTL".
 type Families map[string]map[string]string
@@ -24,7 +34,10 @@ func (c *Client) Describe(ctx context.Context) (Families, error) {
 			return err
 		}
 		if len(reply.TableSchema) == 0 {
-			return ErrNoTable
+			// The regions of a new table are listed a moment before the master admits to it.
+			c.regions.Store(nil)
+			_, err := c.locate(ctx)
+			return cmp.Or(err, errNoRegion)
 		}
 		families = Families{}
 		for _, family := range reply.TableSchema[0].ColumnFamilies {
@@ -51,8 +64,11 @@ func (c *Client) Create(ctx context.Context, families Families, splits [][]byte)
 	}
 	err := c.retry(ctx, func() error {
 		err := c.askMaster(ctx, "CreateTable", &pb.CreateTableRequest{TableSchema: schema, SplitKeys: splits}, new(pb.CreateTableResponse))
-		if e, _ := errors.AsType[exception](err); e.class == "TableExistsException" {
+		switch e, _ := errors.AsType[exception](err); {
+		case e.class == "TableExistsException":
 			return nil
+		case e.class == "DoNotRetryIOException" && aboutCompression.MatchString(e.message):
+			return fmt.Errorf("%w: %w: %w", state.ErrUnusable, ErrCompression, e)
 		}
 		return err
 	})
@@ -77,9 +93,7 @@ func (c *Client) tableName() *pb.TableName {
 }
 
 func (c *Client) askMaster(ctx context.Context, method string, request, response proto.Message) error {
-	master := new(pb.Master)
-	if err := c.readZNode(ctx, "master", master); err != nil {
-		return err
-	}
-	return c.send(ctx, server{addressOf(master.GetMaster()), region.MasterClient}, &call{method: method, request: request, response: response})
+	return c.onServer(ctx, master, func(to server) error {
+		return c.send(ctx, to, &call{method: method, request: request, response: response})
+	})
 }

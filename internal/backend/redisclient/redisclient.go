@@ -41,6 +41,9 @@ type Server struct {
 	Database int
 	// TLS is off when nil.
 	TLS *tls.Config
+	// AssumeNoEviction vouches for a hosted server that does not tell its maxmemory-policy. One that
+	// says that it evicts is still refused.
+	AssumeNoEviction bool
 }
 
 // Validate reports settings that contradict each other.
@@ -200,36 +203,6 @@ func (s Server) connect() redis.UniversalClient {
 		return redis.NewFailoverClient(options.Failover())
 	}
 	return redis.NewClient(options.Simple())
-}
-
-// Info returns a section of INFO from each master. Hosted servers often disable CONFIG, and
-// leave INFO.
-func (c *Client) Info(ctx context.Context, section string) ([]map[string]string, error) {
-	return Call(ctx, c, func(ctx context.Context, client redis.UniversalClient) ([]map[string]string, error) {
-		var mu sync.Mutex
-		var masters []map[string]string
-		ask := func(ctx context.Context, master *redis.Client) error {
-			sections, err := master.InfoMap(ctx, section).Result()
-			mu.Lock()
-			defer mu.Unlock()
-			masters = append(masters, sections[section])
-			return err
-		}
-		var err error
-		switch client := client.(type) {
-		case *redis.ClusterClient:
-			err = client.ForEachMaster(ctx, ask)
-		case *redis.Client:
-			err = ask(ctx, client)
-		}
-		return masters, err
-	})
-}
-
-// IsCluster reports whether the server runs in cluster mode, whatever the settings say.
-func (c *Client) IsCluster(ctx context.Context) (bool, error) {
-	masters, err := c.Info(ctx, "Cluster")
-	return len(masters) > 0 && masters[0]["cluster_enabled"] == "1", err
 }
 
 // go-redis has one logger for the process, which prints to standard error. What it says also
