@@ -14,7 +14,9 @@ import (
 
 // Client is a Cluster on franz-go.
 type Client struct {
-	*fetcher
+	client   *kgo.Client
+	leaders  *leaders
+	poller   *poller
 	admin    *kadm.Client
 	options  []kgo.Opt
 	roll     *roll
@@ -54,13 +56,14 @@ func Dial(ctx context.Context, brokers []string, options []kgo.Opt, log *zap.Log
 		c.endRoll()
 		return nil, err
 	}
-	c.fetcher, c.admin = &fetcher{client: shared, leaders: newLeaders(shared)}, kadm.NewClient(shared)
+	c.client, c.admin, c.leaders, c.poller = shared, kadm.NewClient(shared), newLeaders(shared), newPoller(c.connect)
 	return c, nil
 }
 
 // Close implements Cluster.
 func (c *Client) Close() {
-	c.fetcher.Close()
+	c.poller.close()
+	c.client.Close()
 	c.endRoll()
 }
 
@@ -75,15 +78,6 @@ func newClient(common []kgo.Opt, own ...kgo.Opt) (*kgo.Client, error) {
 		return nil, fmt.Errorf("the Kafka client's settings are wrong: %w", err)
 	}
 	return client, nil
-}
-
-// NewFetcher implements Cluster.
-func (c *Client) NewFetcher() (Fetcher, error) {
-	client, err := c.connect()
-	if err != nil {
-		return nil, err
-	}
-	return &fetcher{client: client, leaders: c.leaders}, nil
 }
 
 // Append implements Cluster.

@@ -17,7 +17,8 @@ import (
 type Cluster interface {
 	// Fetcher shares one connection to each broker, so its fetches should not wait.
 	Fetcher
-	// NewFetcher has connections of its own.
+	// NewFetcher is for one goroutine that follows a partition, and may wait. All such fetchers share
+	// their requests and a budget of memory, so a fetch also waits until others Release theirs.
 	NewFetcher() (Fetcher, error)
 	// NewProducer fences every earlier producer with that id, and aborts its transaction. It fails
 	// until every partition of the producer's topics shows that transaction as ended.
@@ -130,6 +131,8 @@ type Fetched struct {
 	End int64
 
 	buffers buffers
+	// done, if set, returns its memory to the budget.
+	done func()
 }
 
 // Producer writes transactions, one at a time. After any error it must be closed, and the outcome

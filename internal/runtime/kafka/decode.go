@@ -1,0 +1,117 @@
+package kafka
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel/semel/internal/engine"
+)
+
+// mostDecoded is about the memory of one Fetched. Records can be a thousand times their compressed size.
+const mostDecoded = 4 << 20
+
+var errEnough = errors.New("enough has been decoded")
+
+var released = sync.Pool{New: func() any { return new(Fetched) }}
+
+// decode stops after the batch that takes it past mostDecoded. The rest is fetched again.
+func decode(answer *kmsg.FetchResponseTopicPartition, offset int64) (*Fetched, error) {
+	fetched := released.Get().(*Fetched)
+	b := &fetched.buffers
+	decoded, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
+		Offset:         offset,
+		IsolationLevel: kgo.ReadCommitted(),
+		Pools:          []kgo.Pool{(*recordPool)(b)},
+	}, answer, b, nil)
+	if decoded.Err != nil && !errors.Is(decoded.Err, errEnough) {
+		return nil, decoded.Err
+	}
+	fetched.Next, fetched.End = next, answer.HighWatermark
+	fetched.Records = slices.Grow(fetched.Records, len(decoded.Records))
+	for _, r := range decoded.Records {
+		first := len(b.headers)
+		for _, h := range r.Headers {
+			b.headers = append(b.headers, engine.Header(h))
+		}
+		fetched.Records = append(fetched.Records, engine.Record{
+			Key: r.Key, Value: r.Value, Headers: slices.Clip(b.headers[first:]),
+			Timestamp: r.Timestamp.UnixMilli(), Offset: r.Offset,
+		})
+	}
+	return fetched, nil
+}
+
+// Release lets the memory of the records be used again.
+func (f *Fetched) Release() {
+	if f.done != nil {
+		f.done()
+		f.done = nil
+	}
+	b := &f.buffers
+	if b.memory() > 2*mostDecoded {
+		return
+	}
+	clear(f.Records)
+	clear(b.records)
+	clear(b.headers)
+	f.Records, b.records, b.headers, b.used = f.Records[:0], b.records[:0], b.headers[:0], 0
+	b.plainBytes, b.compressedBytes, b.cutShort = 0, 0, false
+	released.Put(f)
+}
+
+// buffers is the memory behind one Fetched. Reusing it spares the collector most of its work.
+type buffers struct {
+	records []kgo.Record
+	headers []engine.Header
+	// plain[:used] hold decompressed batches.
+	plain        [][]byte
+	used         int
+	decompressor kgo.Decompressor
+
+	plainBytes, compressedBytes int
+	// cutShort says that batches were left undecoded.
+	cutShort bool
+}
+
+func (b *buffers) memory() int {
+	const perRecord = unsafe.Sizeof(kgo.Record{}) + unsafe.Sizeof(engine.Record{})
+	return b.plainBytes + len(b.records)*int(perRecord)
+}
+
+func (b *buffers) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if codec == kgo.CodecNone {
+		return compressed, nil
+	}
+	if b.cutShort = b.memory() >= mostDecoded; b.cutShort {
+		return nil, errEnough
+	}
+	if b.decompressor == nil {
+		b.decompressor = kgo.DefaultDecompressor(b)
+	}
+	if b.used == len(b.plain) {
+		b.plain = append(b.plain, nil)
+	}
+	plain, err := b.decompressor.Decompress(compressed, codec)
+	b.plain[b.used] = plain
+	b.used, b.plainBytes, b.compressedBytes = b.used+1, b.plainBytes+len(plain), b.compressedBytes+len(compressed)
+	return plain, err
+}
+
+func (b *buffers) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return b.plain[b.used] }
+func (*buffers) PutDecompressBytes([]byte)                                    {}
+
+// recordPool is a type of its own so that franz-go does not wipe the decompressed batches too.
+type recordPool buffers
+
+func (p *recordPool) GetRecords(n int) []kgo.Record {
+	first := len(p.records)
+	p.records = slices.Grow(p.records, n)[:first+n]
+	return slices.Clip(p.records[first:])
+}
+
+func (*recordPool) PutRecords([]kgo.Record) {}
