@@ -25,7 +25,10 @@ type liveRun struct {
 }
 
 func startLive(b *bench, s *scope, start subject, backlog, rate int, lasting time.Duration) *liveRun {
-	broker := b.kafka(s)
+	return startLiveOn(b.kafka(s), b, s, start, backlog, rate, lasting)
+}
+
+func startLiveOn(broker *harness.Broker, b *bench, s *scope, start subject, backlog, rate int, lasting time.Duration) *liveRun {
 	l := &liveRun{s: s, events: newEvents(b.seed, backlog+int(lasting.Seconds()*float64(rate)), 0), sent: backlog, rate: rate}
 	l.assignment = assign(s, broker, "dedup", fill(s, broker, l.events, backlog))
 	l.running = start(b, s, l.assignment)

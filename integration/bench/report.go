@@ -17,20 +17,24 @@ type unit struct {
 }
 
 var (
-	rate          = unit{"records a second", 0}
-	cpuPerRecord  = unit{"µs of CPU a record", 2}
-	peakMemory    = unit{"MiB at peak", 0}
-	catchUp       = unit{"s until stores caught up", 1}
-	medianDelay   = unit{"ms of median delay", 1}
-	highDelay     = unit{"ms of delay at the 99th percentile", 1}
-	pause         = unit{"s of pause", 2}
-	shortestPause = unit{"s at the shortest", 2}
-	longestPause  = unit{"s at the longest", 2}
-	smallerPause  = unit{"s with a tenth of the keys", 2}
-	busyPause     = unit{"s right after the load", 2}
-	longestWait   = unit{"s that any record waited at most", 2}
-	idleCPU       = unit{"% of a core", 2}
-	idleGrowth    = unit{"changelog offsets a minute", 0}
+	rate               = unit{"records a second", 0}
+	cpuPerRecord       = unit{"µs of CPU a record", 2}
+	peakMemory         = unit{"MiB at peak", 0}
+	catchUp            = unit{"s until stores caught up", 1}
+	medianDelay        = unit{"ms of median delay", 1}
+	highDelay          = unit{"ms of delay at the 99th percentile", 1}
+	pause              = unit{"s of pause", 2}
+	shortestPause      = unit{"s at the shortest", 2}
+	longestPause       = unit{"s at the longest", 2}
+	smallerPause       = unit{"s with a tenth of the keys", 2}
+	busyPause          = unit{"s right after the load", 2}
+	longestWait        = unit{"s that any record waited at most", 2}
+	failover           = unit{"s that Kafka took to fail over", 1}
+	untilReady         = unit{"s until ready", 1}
+	untilDone          = unit{"s until the last result", 1}
+	repartitionOffsets = unit{"repartition offsets", 0}
+	idleCPU            = unit{"% of a core", 2}
+	idleGrowth         = unit{"changelog offsets a minute", 0}
 )
 
 func (u unit) format(value float64) string {

@@ -54,6 +54,12 @@ var rows = []row{
 	{name: "delay", about: "from input to committed output, at 1,000 records a second", contest: "delay", measure: delayOf(semel{}.start)},
 	{name: "idle", about: "CPU and changelog growth with no input", measure: measureIdle},
 	{name: "hbase-frozen", about: "the pause when HBase freezes at 10,000 records a second, with Redis beside it", measure: measureFrozenHBase},
+	{name: "broker-frozen", about: "the pause after Kafka's own failover, with one broker of three frozen", measure: measureFrozenBroker},
+	{name: "padded", about: "150,000 records of 10 KB that zstd shrinks to almost nothing", measure: shape{records: 150_000, padding: 10_000, partitions: partitions}.backlog},
+	{name: "wide", about: "a first run over 10,000 records in 1,000 partitions", measure: shape{records: 10_000, partitions: 1000}.backlog},
+	{name: "wide-repartitioned", about: "the same without keyed_by", measure: shape{records: 10_000, partitions: 1000, repartitioned: true}.backlog},
+	{name: "trickle", about: "750 records over 15 s in 256 partitions, and then the CPU with no input", measure: shape{records: 750, partitions: 256}.trickle},
+	{name: "trickle-repartitioned", about: "the same without keyed_by", measure: shape{records: 750, partitions: 256, repartitioned: true}.trickle},
 	{name: "restart", about: "the pause after SIGKILL and a lost disk, with a million keys in HBase", measure: measureRestart},
 	{name: "restart-10x", about: "the same with ten million keys, in turns with a million", measure: measureRestartGrowth},
 }

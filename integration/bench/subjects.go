@@ -69,14 +69,14 @@ func (c semel) pipelineFile(b *bench, s *scope, a assignment, listen string) str
 		stores = append(stores, fmt.Sprintf("redis: {address: %q}", harness.PrivateRedis(s, stack.RedisOptions{}).Addr))
 	}
 	return harness.WriteFile(s, "pipeline.yaml", fmt.Sprintf(`name: %s
-kafka: {brokers: %q}
+kafka: {brokers: ["%s"]}
 source: {topic: %s, time: {field: %s}%s}
 steps:
   - %s
 sink: {kafka: {topic: %s}}
 state: {%s}
 http: {listen: %q}
-`, a.name, a.broker.Addr, a.input, job.time, keyedBy, job.step, a.output, strings.Join(stores, ", "), listen))
+`, a.name, strings.ReplaceAll(a.broker.Addr, ",", `", "`), a.input, job.time, keyedBy, job.step, a.output, strings.Join(stores, ", "), listen))
 }
 
 func (c semel) start(b *bench, s *scope, a assignment) *running {

@@ -38,7 +38,7 @@ func scramble(n uint32) uint32 {
 	return n ^ n>>15
 }
 
-func keyedRecord(key string, value []byte) *kgo.Record {
+func keyedRecord(partitions int32, key string, value []byte) *kgo.Record {
 	return &kgo.Record{Key: []byte(key), Value: value, Partition: harness.PartitionOf([]byte(key), partitions)}
 }
 
@@ -46,6 +46,9 @@ func keyedRecord(key string, value []byte) *kgo.Record {
 type events struct {
 	keys       []uint32
 	duplicates []bool
+	// No record is late, so the verdicts hold for any number of partitions.
+	partitions int32
+	padding    string
 }
 
 var eventTypes = [...]string{"click", "view", "cart", "order"}
@@ -54,7 +57,7 @@ var eventTypes = [...]string{"click", "view", "cart", "order"}
 // key takes hotShare of all records first.
 func newEvents(seed uint64, count int, hotShare float64) *events {
 	defer debug.FreeOSMemory()
-	e := &events{keys: make([]uint32, count), duplicates: make([]bool, count)}
+	e := &events{keys: make([]uint32, count), duplicates: make([]bool, count), partitions: partitions}
 	random := rand.New(rand.NewPCG(seed, 1))
 	run := oracle.Job{Dedup: &oracle.Dedup{
 		Key: []string{"user_id", "event_type"}, Within: time.Hour, Grace: 24 * time.Hour, AnchorLast: true, Mark: true,
@@ -92,8 +95,8 @@ const payloadStart = `"payload":"`
 func (e *events) record(n int) *kgo.Record {
 	user, kind := e.key(n)
 	noise := scramble(uint32(n))
-	return keyedRecord(user, fmt.Appendf(make([]byte, 0, 160), `{"user_id":"%s","event_time":%d,"event_type":"%s",`+payloadStart+`%08x/catalog/items/%05d?session=%08x"}`,
-		user, e.time(n), kind, n, noise%100_000, scramble(noise)))
+	return keyedRecord(e.partitions, user, fmt.Appendf(make([]byte, 0, 160), `{"user_id":"%s","event_time":%d,"event_type":"%s",`+payloadStart+`%08x/catalog/items/%05d?session=%08x%s"}`,
+		user, e.time(n), kind, n, noise%100_000, scramble(noise), e.padding))
 }
 
 func (e *events) number(r *kgo.Record) (int, error) {
@@ -186,7 +189,7 @@ func (p *passes) outputs() int { return len(p.results) }
 
 func (p *passes) record(n int) *kgo.Record {
 	c, noise := p.list[n], scramble(uint32(n))
-	return keyedRecord(c.areaID(), fmt.Appendf(nil, `{"areaId":"%s","car":"%s","time":%d,"cameraId":"c%d","speed":%d}`,
+	return keyedRecord(partitions, c.areaID(), fmt.Appendf(nil, `{"areaId":"%s","car":"%s","time":%d,"cameraId":"c%d","speed":%d}`,
 		c.areaID(), c.plate(), dawn+int64(c.at), c.area*10+noise%10, 20+noise%101))
 }
 

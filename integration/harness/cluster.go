@@ -16,24 +16,33 @@ import (
 // ConnectCluster returns a connection that creates topics with three replicas, and soon gives up on
 // a broker that is frozen.
 func ConnectCluster(t T, cluster *stack.KafkaCluster) *Broker {
-	b := Connect(t, cluster.Addrs(), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(time.Second), kgo.AlwaysRetryEOF())
+	b := Connect(t, cluster.Addrs(), kgo.AlwaysRetryEOF(),
+		kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.MetadataMaxAge(time.Second))
 	b.Replicas = 3
 	return b
 }
 
-// Partitions describes a topic as it is now, in partition order.
-func (b *Broker) Partitions(topic string) (partitions []kmsg.MetadataResponseTopicPartition) {
+// describe asks a broker, where kadm would answer from a cache. With no name it gives all topics.
+func (b *Broker) describe(topics ...kmsg.MetadataRequestTopic) (described []kmsg.MetadataResponseTopic) {
 	b.t.Helper()
 	Eventually(b.t, func() error {
 		request := kmsg.NewPtrMetadataRequest()
-		request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-		described, err := request.RequestWith(Context(b.t), b.Client)
-		if err != nil {
-			return err
+		request.Topics = topics
+		response, err := request.RequestWith(Context(b.t), b.Client)
+		for i := 0; err == nil && i < len(response.Topics); i++ {
+			described, err = response.Topics, kerr.ErrorForCode(response.Topics[i].ErrorCode)
 		}
-		partitions = described.Topics[0].Partitions
-		return kerr.ErrorForCode(described.Topics[0].ErrorCode)
+		return err
 	})
+	return described
+}
+
+// AllTopics describes every topic as it is now, Kafka's own too.
+func (b *Broker) AllTopics() []kmsg.MetadataResponseTopic { return b.describe() }
+
+// Partitions describes a topic as it is now, in partition order.
+func (b *Broker) Partitions(topic string) []kmsg.MetadataResponseTopicPartition {
+	partitions := b.describe(kmsg.MetadataRequestTopic{Topic: &topic})[0].Partitions
 	slices.SortFunc(partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return int(a.Partition - b.Partition) })
 	return partitions
 }
