@@ -152,13 +152,26 @@ func (w *world) orphanPartition(b blow) {
 	w.awaitInSync()
 	topic, partition := w.partition(b)
 	replicas, broker := w.input.broker.Partitions(topic)[partition].Replicas, w.leader(b)
+	// Kafka elects no leader for a killed replica if fewer are assigned than must be in sync.
+	w.setMinInSync(topic, "1")
 	w.input.broker.Place(topic, partition, broker.ID)
 	[]func(){broker.Stop, broker.Kill, broker.Freeze}[b.pick%3]()
 	undo := w.startMeanwhile(b)
 	time.Sleep(2*clusterTimeout + b.lasts)
 	w.check(broker.Start())
 	w.input.broker.Place(topic, partition, replicas...)
+	w.setMinInSync(topic, "2")
 	undo()
+}
+
+func (w *world) setMinInSync(topic, count string) {
+	harness.Eventually(w.t, func() error {
+		altered, err := w.input.broker.Admin.AlterTopicConfigs(harness.Context(w.t), []kadm.AlterConfig{{Name: "min.insync.replicas", Value: &count}}, topic)
+		if err != nil {
+			return err
+		}
+		return altered[0].Err
+	})
 }
 
 // awaitInSync waits until the cluster can lose a broker again.
@@ -166,12 +179,13 @@ func (w *world) awaitInSync() { awaitInSync(w.t, w.input.broker) }
 
 func awaitInSync(t *testing.T, broker *harness.Broker) {
 	harness.Eventually(t, func() error {
-		topics, err := broker.Admin.ListTopicsWithInternal(harness.Context(t))
-		topics.EachPartition(func(p kadm.PartitionDetail) {
-			if len(p.ISR) < len(p.Replicas) {
-				err = fmt.Errorf("%s/%d is in sync on %v only", p.Topic, p.Partition, p.ISR)
+		for _, topic := range broker.AllTopics() {
+			for _, p := range topic.Partitions {
+				if len(p.ISR) < len(p.Replicas) {
+					return fmt.Errorf("%s/%d is in sync on %v only", *topic.Topic, p.Partition, p.ISR)
+				}
 			}
-		})
-		return err
+		}
+		return nil
 	})
 }

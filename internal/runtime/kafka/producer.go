@@ -144,12 +144,12 @@ func (p *producer) Close() {
 	p.client.Close()
 }
 
-// whileBusy repeats a request to a coordinator until that has time for it.
-func whileBusy(ctx context.Context, request func() error) error {
-	for {
-		err := request()
-		busy := errors.Is(err, kerr.ConcurrentTransactions) || errors.Is(err, kerr.CoordinatorLoadInProgress)
-		if !busy || wait.Sleep(ctx, busyPause) != nil {
+// keepTrying repeats a request of a transaction, until it succeeds, fails for good or the context ends.
+func keepTrying(ctx context.Context, request func() error) error {
+	for pace := (wait.Backoff{Longest: retryAtMost}); ; {
+		switch err := request(); {
+		case errors.Is(err, kerr.ConcurrentTransactions) && wait.Sleep(ctx, busyPause) == nil:
+		case err == nil || !mayPass(err) || pace.Sleep(ctx) != nil:
 			return err
 		}
 	}
@@ -171,7 +171,7 @@ func (p *producer) addPartitions(ctx context.Context, queues []*queue) error {
 		t := topicEntry(&req.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: q.topic.Name}, func(t kmsg.AddPartitionsToTxnRequestTopic) string { return t.Topic })
 		t.Partitions = append(t.Partitions, q.partition)
 	}
-	return whileBusy(ctx, func() error {
+	return keepTrying(ctx, func() error {
 		resp, err := req.RequestWith(ctx, p.client)
 		if err != nil {
 			return failed("begin a transaction of", p.id, err)
@@ -201,7 +201,7 @@ func (p *producer) SendOffsets(ctx context.Context, member Member, note string, 
 			Partition: offset.Partition, Offset: offset.Next, LeaderEpoch: -1, Metadata: &note,
 		})
 	}
-	err := whileBusy(ctx, func() error { return p.sendOffsets(ctx, req) })
+	err := keepTrying(ctx, func() error { return p.sendOffsets(ctx, req) })
 	if errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
 		return ErrStaleMember
 	}
@@ -242,7 +242,7 @@ func (p *producer) Commit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	ending := p.ending()
-	if err := whileBusy(ctx, func() error { return p.end(ctx) }); err != nil {
+	if err := keepTrying(ctx, func() error { return p.end(ctx) }); err != nil {
 		return err
 	}
 	if p.showsTransactions {

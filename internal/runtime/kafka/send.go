@@ -11,8 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/semel/semel/internal/base/wait"
 )
 
 const (
@@ -99,19 +97,15 @@ func (p *producer) enqueue(batches []*Batch) (queues []*queue, records int) {
 	return queues, records
 }
 
-func (p *producer) drain(ctx context.Context, l *lane, queues []*queue, now int64) error {
-	for pace := (wait.Backoff{Longest: retryAtMost}); len(queues) > 0; {
-		err := p.sendRound(ctx, l, queues, now)
-		queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.records) == 0 })
-		switch {
-		case err == nil:
-			pace.Reset()
-		case errors.Is(err, kerr.ConcurrentTransactions) && wait.Sleep(ctx, busyPause) == nil:
-		case !mayPass(err) || pace.Sleep(ctx) != nil:
+func (p *producer) drain(ctx context.Context, l *lane, queues []*queue, now int64) (err error) {
+	for len(queues) > 0 && err == nil {
+		err = keepTrying(ctx, func() error {
+			err := p.sendRound(ctx, l, queues, now)
+			queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.records) == 0 })
 			return err
-		}
+		})
 	}
-	return nil
+	return err
 }
 
 // sendRound sends the next batch of each queue, in one request to each leader.
