@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// allBatchBytes is what the batches of all tasks together may write before they end early.
-	allBatchBytes   = 32 << 20
 	leastBatchBytes = 256 << 10
 	// blockedAfter is several times as long as the engine lets a batch take.
 	blockedAfter = 2 * time.Second
@@ -23,7 +21,11 @@ func (s *session) processBatch(stage int, records []engine.Record) (int, error) 
 	return s.engine.Process(stage, records, time.Now().UnixMilli())
 }
 
-func (s *session) batchBytes() int { return max(s.perTask(allBatchBytes), leastBatchBytes) }
+// batchBytes is what a batch may write before it ends early. It shrinks with the transactions.
+func (s *session) batchBytes() int {
+	limit := s.size.limit()
+	return max(s.perTask(2*limit), min(leastBatchBytes, limit/8))
+}
 
 // awaitServer waits out a server that one of the topology's functions needs.
 func (s *session) awaitServer(cause error) (pause func() error, done func()) {

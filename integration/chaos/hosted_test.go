@@ -92,7 +92,7 @@ func TestLargeRecordThatCompresses(t *testing.T) {
 	p.wantReasons(map[string]int{"missing_key": 1})
 }
 
-// TestMainJobsAcrossARestart is what docs/deploy.md's list of Kafka releases rests on.
+// TestMainJobsAcrossARestart is what docs/kafka.md's list of Kafka releases rests on.
 func TestMainJobsAcrossARestart(t *testing.T) {
 	t.Parallel()
 	kafka := harness.PrivateKafka(t, stack.KafkaOptions{})
