@@ -12,7 +12,7 @@ public class HostedPolicy implements CreateTopicPolicy, AlterConfigPolicy {
     }
 
     public void validate(AlterConfigPolicy.RequestMetadata request) {
-        request.configs().forEach(HostedPolicy::check);
+        if (!request.resource().name().startsWith("__")) request.configs().forEach(HostedPolicy::check);
     }
 
     private static void check(String name, String value) {
