@@ -77,7 +77,7 @@ func TestEmbeddedStoresOfEarlierReleasesOpen(t *testing.T) {
 	if *newFixtures != "" {
 		writeKept(t, pebble.New(pebble.Config{Dir: "testdata/pebble-" + *newFixtures, Pipeline: "kept"}))
 	}
-	for _, release := range keptReleases {
+	for _, release := range append([]string{"v1-receipts"}, keptReleases...) {
 		dir := t.TempDir()
 		harness.Check(t, os.CopyFS(dir, os.DirFS("testdata/pebble-"+release)))
 		wantKept(t, pebble.New(pebble.Config{Dir: dir, Pipeline: "kept"}))

@@ -134,7 +134,7 @@ func TestDamageNeverGivesAWrongAnswer(t *testing.T) {
 		name := filepath.Base(path)
 		for kind, harm := range harms {
 			for round := range 4 {
-				if name == stagingDir || kind == "deleted" && round > 0 {
+				if name == stagingDir || round > 0 && (kind == "deleted" || testing.Short()) {
 					break
 				}
 				at := dice.Float64()
