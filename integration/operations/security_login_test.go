@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
+	krbkeytab "github.com/jcmturner/gokrb5/v8/keytab"
+
 	"github.com/semel/semel/integration/harness"
 	"github.com/semel/semel/integration/stack"
 	"github.com/semel/semel/internal/backend/kerberos"
@@ -58,7 +61,16 @@ func TestKerberosLogin(t *testing.T) {
 		return harness.WriteFile(t, "cut", string(whole[:len(whole)-20]))
 	}
 
-	for _, config := range []kerberos.Config{{Principal: "app", Keytab: keytab}, {Principal: "ann@" + stack.Realm, Password: password}, {TicketCache: cache}} {
+	// The KDC would rather use ann's AES-256 key.
+	weaker := krbkeytab.New()
+	harness.Check(t, weaker.AddEntry("ann", stack.Realm, password, time.Now(), 1, etypeID.AES128_CTS_HMAC_SHA1_96))
+	onlyAES128, err := weaker.Marshal()
+	harness.Check(t, err)
+
+	for _, config := range []kerberos.Config{
+		{Principal: "app", Keytab: keytab}, {Principal: "ann@" + stack.Realm, Password: password}, {TicketCache: cache},
+		{Principal: "ann", Keytab: harness.WriteFile(t, "ann.keytab", string(onlyAES128))},
+	} {
 		harness.Check(t, ask(newLogin(config)))
 	}
 	wantRefusal(ask(newLogin(kerberos.Config{Principal: "ann", Password: "wrong"})), "PREAUTH_FAILED")

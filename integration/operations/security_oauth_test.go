@@ -56,12 +56,13 @@ func (k *securedKafka) testOAuth(t *testing.T) {
 		j := newJob(t, fmt.Sprintf("token_file: %q, extensions: {pool: p1}", file))
 		j.wantRefused("invalid_token", file)
 		write(time.Hour)
-		j.send(click("a", "ann", 0))
-		j.runToEnd()
-		j.wantMarks(map[string]string{"a": "new"})
+		j.flyThrough(outage{begin: func() { write(-time.Minute) }, logged: "invalid_token", end: func() { write(time.Hour) }})
 	})
 	t.Run("wrong secret", func(t *testing.T) {
 		newJob(t, grant("app", "wrong-"+password, "kafka")).wantRefused("invalid_client", "client_secret")
+	})
+	t.Run("unknown issuer", func(t *testing.T) {
+		newJob(t, fmt.Sprintf("token_url: %q, client_id: app, client_secret: %s", k.issuer.url, password)).wantRefused("certificate", "kafka.sasl.tls.ca")
 	})
 	t.Run("wrong audience", func(t *testing.T) {
 		newJob(t, grant("app", password, "other")).wantRefused("invalid_token", "audience")

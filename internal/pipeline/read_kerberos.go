@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/semel/semel/internal/backend/kerberos"
 )
@@ -29,7 +30,11 @@ func readKerberos(m *mapping, defaultService string) *Kerberos {
 	case "password":
 		k.Principal, k.Password = m.need("principal", "app@EXAMPLE.COM").text(), m.need("password", `"${KERBEROS_PASSWORD}"`).secret()
 	case "ticket_cache":
-		k.TicketCache = m.need("ticket_cache", "/tmp/krb5cc_1000").file()
+		// $KRB5CCNAME puts FILE: before the path.
+		cache := m.need("ticket_cache", "/tmp/krb5cc_1000")
+		if k.TicketCache = cache.text(); !strings.HasPrefix(k.TicketCache, "FILE:") {
+			k.TicketCache = cache.file()
+		}
 		m.get("principal").forbid("remove it", "comes from the ticket cache")
 	}
 	m.verify("see docs/security.md", k.config().Validate)

@@ -2,6 +2,8 @@ package pipeline
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -10,16 +12,22 @@ func withSASL(settings string) string { return frame + "kafka: {sasl: {" + setti
 
 func TestMistakesInSASL(t *testing.T) {
 	const grant = "mechanism: oauthbearer, client_id: a, client_secret: hunter2, "
+	oneLine := filepath.Join(t.TempDir(), "krb5.conf")
+	if err := os.WriteFile(oneLine, []byte("[realms]\nR = { kdc = h }\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for settings, want := range map[string]string{
-		"mechanism: oauth-bearer, token_file: t":                        `did you mean "oauthbearer"`,
-		"keytab: k, principal: p":                                       "mechanism is missing",
-		"mechanism: aws-msk-iam, password: hunter2":                     `unknown key "password"`,
-		"mechanism: oauthbearer, token_file: t, client_secret: hunter2": "does not go with token_file",
-		"mechanism: oauthbearer, token_file: t, extensions: {auth: a}":  "is not a SASL extension",
-		"mechanism: gssapi, principal: p":                               "add one of keytab, password, ticket_cache",
-		"mechanism: gssapi, password: hunter2":                          "principal is missing",
-		"mechanism: gssapi, principal: p, ticket_cache: c":              "comes from the ticket cache",
-		"mechanism: gssapi, principal: p, keytab: k, krb5_conf: none":   "cannot read the Kerberos settings in none",
+		"mechanism: gssapi, principal: p, keytab: k, krb5_conf: " + oneLine:   "malformed",
+		`mechanism: gssapi, ticket_cache: "FILE:/none", krb5_conf: /dev/null`: "open /none:",
+		"mechanism: oauth-bearer, token_file: t":                              `did you mean "oauthbearer"`,
+		"keytab: k, principal: p":                                             "mechanism is missing",
+		"mechanism: aws-msk-iam, password: hunter2":                           `unknown key "password"`,
+		"mechanism: oauthbearer, token_file: t, client_secret: hunter2":       "does not go with token_file",
+		"mechanism: oauthbearer, token_file: t, extensions: {auth: a}":        "is not a SASL extension",
+		"mechanism: gssapi, principal: p":                                     "add one of keytab, password, ticket_cache",
+		"mechanism: gssapi, password: hunter2":                                "principal is missing",
+		"mechanism: gssapi, principal: p, ticket_cache: c":                    "comes from the ticket cache",
+		"mechanism: gssapi, principal: p, keytab: k, krb5_conf: none":         "cannot read the Kerberos settings in none",
 		grant:                           "or else token_file",
 		grant + "token_url: host/token": "is not an HTTP URL",
 		grant + `token_url: "http://a:hunter2@h"`: "holds credentials",

@@ -98,6 +98,9 @@ func (i *Issuer) renew() {
 }
 
 func (i *Issuer) explain(err error) error {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return refusedf("cannot get a token: %w; name the issuer's authority in kafka.sasl.tls.ca", err)
+	}
 	answer, answered := errors.AsType[*oauth2.RetrieveError](err)
 	if !answered {
 		return fmt.Errorf("cannot get a token from %s: %w", i.grant.TokenURL, err)

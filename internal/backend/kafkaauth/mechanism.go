@@ -13,8 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 )
 
-// callTimeout bounds a call to a token issuer or to AWS.
-const callTimeout = 10 * time.Second
+// callTimeout bounds a call to a token issuer or to AWS. It is shorter than a call to Kafka, so that
+// their silence is not taken for a broker's.
+const callTimeout = 8 * time.Second
 
 // mechanism lets a function stand between a client and one of franz-go's mechanisms.
 type mechanism struct {

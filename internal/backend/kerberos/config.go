@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/jcmturner/gokrb5/v8/client"
 	"github.com/jcmturner/gokrb5/v8/config"
 	"github.com/jcmturner/gokrb5/v8/credentials"
+	"github.com/jcmturner/gokrb5/v8/iana/nametype"
 	"github.com/jcmturner/gokrb5/v8/keytab"
+	"github.com/jcmturner/gokrb5/v8/types"
 )
 
 // Config says who logs in. Exactly one of Keytab, Password and TicketCache is set.
@@ -45,16 +48,16 @@ func (c Config) newClient() (*client.Client, error) {
 		return nil, errors.New("a Kerberos login needs exactly one of a keytab, a password and a ticket cache")
 	}
 	path := cmp.Or(c.Krb5Conf, os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
-	realms, err := config.Load(path)
+	realms, err := parse(path, config.Load)
 	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
 		return nil, fmt.Errorf("cannot read the Kerberos settings in %s: %w", path, err)
 	}
 	// Active Directory does not answer the FAST negotiation that gokrb5 would insist on.
 	noFAST := client.DisablePAFXFAST(true)
 	if c.TicketCache != "" {
-		cache, err := readTicketCache(strings.TrimPrefix(c.TicketCache, "FILE:"))
+		cache, err := parse(strings.TrimPrefix(c.TicketCache, "FILE:"), credentials.LoadCCache)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("cannot read the ticket cache %s: %w", c.TicketCache, err)
 		}
 		return client.NewFromCCache(cache, realms, noFAST)
 	}
@@ -66,14 +69,24 @@ func (c Config) newClient() (*client.Client, error) {
 	if c.Password != "" {
 		return client.NewWithPassword(name, realm, c.Password, realms, noFAST), nil
 	}
-	keys, err := readKeytab(c.Keytab, name+"@"+realm)
+	keys, err := readKeytab(c.Keytab)
 	if err != nil {
 		return nil, err
+	}
+	// The KDC picks one of the ciphers that are offered, so the keytab must have a key for each.
+	principal := types.NewPrincipalName(nametype.KRB_NT_PRINCIPAL, name)
+	offered := &realms.LibDefaults.DefaultTktEnctypeIDs
+	*offered = slices.DeleteFunc(*offered, func(cipher int32) bool {
+		_, _, err := keys.GetEncryptionKey(principal, realm, 0, cipher)
+		return err != nil
+	})
+	if len(*offered) == 0 {
+		return nil, fmt.Errorf("the keytab %s has no key of %s@%s in a cipher of default_tkt_enctypes; klist -ke lists those that it has", c.Keytab, name, realm)
 	}
 	return client.NewWithKeytab(name, realm, keys, realms, noFAST), nil
 }
 
-func readKeytab(path, principal string) (*keytab.Keytab, error) {
+func readKeytab(path string) (*keytab.Keytab, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the keytab: %w", err)
@@ -83,23 +96,16 @@ func readKeytab(path, principal string) (*keytab.Keytab, error) {
 	if keys.Unmarshal(data) != nil {
 		return nil, fmt.Errorf("%s is not a keytab, or is cut short", path)
 	}
-	for _, entry := range keys.Entries {
-		if entry.Principal.String() == principal {
-			return keys, nil
-		}
-	}
-	return nil, fmt.Errorf("the keytab %s has no key of %s; klist -k lists those that it has", path, principal)
+	return keys, nil
 }
 
-func readTicketCache(path string) (cache *credentials.CCache, err error) {
-	// The parser panics on a file that is cut short, as one is while kinit writes it.
+// parse guards against gokrb5's parsers, which panic on a realm that is written on one line, and on a
+// ticket cache that is cut short, as one is while kinit writes it.
+func parse[T any](path string, load func(string) (T, error)) (parsed T, err error) {
 	defer func() {
 		if recover() != nil {
-			err = fmt.Errorf("%s is not a ticket cache, or is cut short", path)
+			err = errors.New("it is malformed or cut short")
 		}
 	}()
-	if cache, err = credentials.LoadCCache(path); err != nil {
-		return nil, fmt.Errorf("cannot read the ticket cache %s: %w", path, err)
-	}
-	return cache, nil
+	return load(path)
 }

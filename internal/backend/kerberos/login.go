@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	callTimeout = 15 * time.Second
+	// callTimeout is shorter than a call to Kafka, so that a silent KDC is not taken for a silent broker.
+	callTimeout = 8 * time.Second
 	// loginPause spares the KDC when many connections fail at once.
 	loginPause = time.Second
 )
@@ -56,7 +57,7 @@ func (l *Login) Ticket(ctx context.Context, service string) (Ticket, error) {
 }
 
 // Use calls ask with a client that is logged in, and once more after a new login if that fails.
-// It returns within 15 s. As gokrb5 takes no context, ask may still be running then.
+// It returns within 8 s. As gokrb5 takes no context, ask may still be running then.
 func Use[T any](ctx context.Context, l *Login, ask func(*client.Client) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
