@@ -116,7 +116,9 @@ func (p *Processor) takeShares(sessions []*session) []*share {
 	for i, room := 0, 2*p.size.limit(); i < len(sessions) && room > 0; i++ {
 		s := sessions[i]
 		if w, due := s.outbox.take(); due {
-			room -= w.bytes
+			if room -= w.bytes; room <= 0 {
+				p.sealed.Ring()
+			}
 			cutting.Go(func() {
 				var err error
 				if shares[i], err = s.cut(w); err != nil {
