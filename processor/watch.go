@@ -47,8 +47,9 @@ func (p *Processor) refreshTopics(ctx context.Context) (*txn.Topics, error) {
 func (p *Processor) sweepForever(ctx context.Context) {
 	sweeper := p.cluster.NewSweeper(p.plan.Name + "-")
 	for warnedAt := (time.Time{}); wait.Sleep(ctx, kafka.SweepEvery) == nil; {
-		// Any other fault is an outage, which the tasks report.
-		if err := sweeper.Sweep(ctx, p.topics.Load().Written()); errors.Is(err, kafka.ErrStranded) && time.Since(warnedAt) > explainEvery {
+		// A replay of dead letters writes to the sources. Any other fault is an outage, which the tasks report.
+		topics := p.topics.Load()
+		if err := sweeper.Sweep(ctx, append(topics.Written(), topics.Of(engine.Source)...)); errors.Is(err, kafka.ErrStranded) && time.Since(warnedAt) > explainEvery {
 			warnedAt = time.Now()
 			p.log.Warn("readers are blocked", zap.Error(err))
 		}
@@ -113,7 +114,7 @@ func (p *Processor) watchFailover(ctx context.Context) {
 	if len(p.cfg.Stores) < 2 {
 		return
 	}
-	fetcher, err := p.cluster.NewFetcher()
+	fetcher, err := p.cluster.NewWatcher()
 	if err != nil {
 		p.stop(err)
 		return

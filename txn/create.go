@@ -58,12 +58,20 @@ func (c Creator) minInSync() int { return min(c.Source.MinInSync, c.replicas()) 
 
 // Control creates a pipeline's control topic, unless it exists.
 func (c Creator) Control(ctx context.Context, pipeline string) error {
-	return c.createMissing(ctx, ControlTopic(pipeline), controlWishes)
+	return c.ignoring(cleanupPolicy).createMissing(ctx, ControlTopic(pipeline), controlWishes)
+}
+
+// ignoring is for the small topics that must keep their records, whatever is set for the others.
+func (c Creator) ignoring(settings ...string) Creator {
+	c.Settings.Config = maps.Clone(c.Settings.Config)
+	maps.DeleteFunc(c.Settings.Config, func(name string, _ *string) bool { return slices.Contains(settings, name) })
+	return c
 }
 
 // List creates a topic of one partition that keeps its records, unless it exists.
 func (c Creator) List(ctx context.Context, name string) error {
-	return c.createMissing(ctx, name, wishes{cleanupPolicy: {"delete"}, retentionTime: {"-1"}, retentionSize: {"-1"}})
+	kept := wishes{cleanupPolicy: {"delete"}, retentionTime: {"-1"}, retentionSize: {"-1"}}
+	return c.ignoring(retentionTime, retentionSize).createMissing(ctx, name, kept)
 }
 
 func (c Creator) createMissing(ctx context.Context, name string, wished wishes) error {
@@ -93,6 +101,10 @@ func (c Creator) create(ctx context.Context, topic kafka.NewTopic, wished wishes
 	err := c.Cluster.Create(ctx, best)
 	if kafka.SettingRefused(err) {
 		err = c.haggle(ctx, topic, wished)
+	}
+	if kafka.TooManyReplicas(err) && c.Settings.Replication == 0 {
+		// The source proves that there are enough brokers, so this is no refusal for good.
+		return fmt.Errorf("%s needs the source's %d replicas, and too few brokers are up; bring them back, or set kafka.topics.replication", topic.Name, topic.Replicas)
 	}
 	if kafka.SettingRefused(err) || kafka.TooManyReplicas(err) {
 		return fmt.Errorf("%w; see kafka.topics in docs/pipeline.md, or create the topic yourself", err)

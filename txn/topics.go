@@ -112,7 +112,7 @@ func Survey(ctx context.Context, cluster kafka.Cluster, spec TopicSpec) (warning
 	for _, w := range p.wanted {
 		if trial := w.toCreate(p.Source); w.into.Name == "" {
 			trial.DryRun = true
-			refusals[w.name] = p.create(ctx, trial, w.wishes)
+			refusals[w.name] = p.creatorOf(w).create(ctx, trial, w.wishes)
 		}
 	}
 	return p.topics.Warnings, refusals, nil
@@ -187,10 +187,20 @@ func (p *preparation) describe(ctx context.Context) error {
 	return nil
 }
 
+func (p *preparation) creatorOf(w wantedTopic) Creator {
+	if w.kind == controlTopic {
+		return p.ignoring(cleanupPolicy)
+	}
+	return p.Creator
+}
+
 // shortcomings names the wishes that matter, and that the topic lacks.
 func (w wantedTopic) shortcomings() (found []string) {
 	if w.into.SizeLimited && w.wishes[retentionSize] != nil {
 		found = append(found, "retention.bytes may delete records that are still needed, and semel then refuses to go on; set it to -1")
+	}
+	if w.kind == controlTopic && !w.into.Compacted {
+		found = append(found, "it is not compacted, so a store that was chosen by hand is forgotten in time; set its cleanup.policy to compact")
 	}
 	if w.kind == changelogTopic && w.into.MaxBatch < changelogLeastBatch {
 		found = append(found, fmt.Sprintf("its max.message.bytes is %d, so a key whose state is larger stops the pipeline; raise it to %d", w.into.MaxBatch, changelogLeastBatch))
@@ -204,7 +214,7 @@ func (p *preparation) adjust(ctx context.Context, w wantedTopic) (changed bool, 
 	switch {
 	case topic.Name == "":
 		p.sized = p.sized || w.kind == changelogTopic
-		return true, p.create(ctx, w.toCreate(source), w.wishes)
+		return true, p.creatorOf(w).create(ctx, w.toCreate(source), w.wishes)
 	case w.kind == changelogTopic && topic.Partitions != source.Partitions && FollowsSourceKey(p.spec.Plan) && !p.spec.Regrouping:
 		return false, PartitionsChanged(source, topic.Partitions)
 	case w.kind == deadLetterTopic && topic.Compacted:

@@ -23,7 +23,7 @@ import (
 
 // strandingVersions are the releases that are known to strand transactions. On them, the test fails
 // if it does not meet the fault.
-var strandingVersions = []string{"4.3.1"}
+var strandingVersions = []string{"4.3.1", "4.3.2", "4.4.0"}
 
 // A stranding is a transaction that ends while the only replica of two of its partitions is away.
 type stranding struct {
@@ -165,7 +165,9 @@ func committedAsInstance(t *testing.T, broker *harness.Broker, victim *stack.Kaf
 				start()
 			} else {
 				sweeper := client.NewSweeper(name + "-")
-				harness.Check(t, errors.Join(sweeper.Sweep(ctx, []kafka.Topic{topic}), sweeper.Sweep(ctx, []kafka.Topic{topic})))
+				for range 3 {
+					harness.Check(t, sweeper.Sweep(ctx, []kafka.Topic{topic}))
+				}
 			}
 			var values []string
 			broker.Each(name, func(r *kgo.Record) { values = append(values, string(r.Value)) })

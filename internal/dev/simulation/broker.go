@@ -134,6 +134,9 @@ func (c *Connection) onLog(ctx context.Context, name string, partition int32, f 
 // NewFetcher implements kafka.Cluster.
 func (c *Connection) NewFetcher() (kafka.Fetcher, error) { return c, nil }
 
+// NewWatcher implements kafka.Cluster.
+func (c *Connection) NewWatcher() (kafka.Fetcher, error) { return c, nil }
+
 // Close implements kafka.Cluster.
 func (c *Connection) Close() {}
 

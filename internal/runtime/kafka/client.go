@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,15 +15,17 @@ import (
 
 // Client is a Cluster on franz-go.
 type Client struct {
-	client   *kgo.Client
-	leaders  *leaders
-	poller   *poller
-	admin    *kadm.Client
-	options  []kgo.Opt
-	roll     *roll
-	endRoll  func()
-	throttle throttle
-	log      *zap.Logger
+	client  *kgo.Client
+	leaders *leaders
+	// poller carries the fetches of all readers, and apart those that must not wait for them.
+	poller, apart *poller
+	horizon       atomic.Pointer[horizon]
+	admin         *kadm.Client
+	options       []kgo.Opt
+	roll          *roll
+	endRoll       func()
+	throttle      throttle
+	log           *zap.Logger
 }
 
 // Dial connects to a cluster, or says within 20 s why it cannot. One broker that answers is enough.
@@ -56,13 +59,15 @@ func Dial(ctx context.Context, brokers []string, options []kgo.Opt, log *zap.Log
 		c.endRoll()
 		return nil, err
 	}
-	c.client, c.admin, c.leaders, c.poller = shared, kadm.NewClient(shared), newLeaders(shared), newPoller(c.connect)
+	c.client, c.admin, c.leaders = shared, kadm.NewClient(shared), newLeaders(shared)
+	c.poller, c.apart = newPoller(c.connect), newPoller(c.connect)
 	return c, nil
 }
 
 // Close implements Cluster.
 func (c *Client) Close() {
 	c.poller.close()
+	c.apart.close()
 	c.client.Close()
 	c.endRoll()
 }

@@ -20,6 +20,8 @@ type Cluster interface {
 	// NewFetcher is for one goroutine that follows a partition, and may wait. All such fetchers share
 	// their requests and a budget of memory, so a fetch also waits until others Release theirs.
 	NewFetcher() (Fetcher, error)
+	// NewWatcher is a fetcher for a small topic, which is read even while the others wait for memory.
+	NewWatcher() (Fetcher, error)
 	// NewProducer fences every earlier producer with that id, and aborts its transaction. It fails
 	// until every partition of the producer's topics shows that transaction as ended.
 	NewProducer(ctx context.Context, cfg ProducerConfig) (Producer, error)
@@ -162,7 +164,7 @@ const SweepEvery = 5 * time.Second
 
 // Sweeper ends transactions that a broker has left open, and whose writer may never come back.
 type Sweeper interface {
-	// Sweep looks at the transactions that have been open since before the last sweep.
+	// Sweep ends a stranded transaction when it meets it for the third time.
 	Sweep(ctx context.Context, topics []Topic) error
 }
 

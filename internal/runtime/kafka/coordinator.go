@@ -58,7 +58,7 @@ func (c *Client) settlePredecessor(ctx context.Context, cfg ProducerConfig) erro
 		if err != nil {
 			return err
 		}
-		return c.awaitAllEnded(ctx, hidden)
+		return c.awaitAllEnded(ctx, last, hidden)
 	case last.state == "Ongoing":
 		err = c.abort(ctx, cfg.ID, cfg.Timeout)
 	}

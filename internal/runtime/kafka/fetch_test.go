@@ -67,6 +67,11 @@ func TestFetchesWaitForTheBudget(t *testing.T) {
 	if _, err := fetch(briefly); !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("with the budget used up, a fetch gave %v", err)
 	}
+	watcher, err := f.client.NewWatcher()
+	check(t, err)
+	if fetched, err := watcher.Fetch(t.Context(), FetchRequest{Topic: f.topic, Partition: 1, MaxBytes: 1, Wait: time.Second}); err != nil || len(fetched.Records) != 1 {
+		t.Fatalf("with the budget used up, a watcher got %+v, %v", fetched, err)
+	}
 	endHoarder()
 	if fetched, err := fetch(t.Context()); err != nil || len(fetched.Records) != 1 {
 		t.Fatalf("with the budget given back, a fetch gave %+v, %v", fetched, err)

@@ -36,6 +36,8 @@ type producer struct {
 	written []*queue
 	// lastEnded waits until the last transaction has ended on all its partitions.
 	lastEnded func() error
+	// hidden are the topics whose open transactions the brokers do not show.
+	hidden map[string]bool
 	// open ends with Close.
 	open  context.Context
 	close context.CancelFunc
@@ -88,7 +90,8 @@ func (c *Client) succeed(ctx context.Context, cfg ProducerConfig) (*producer, er
 }
 
 func (c *Client) initProducer(ctx context.Context, cfg ProducerConfig, can features) (p *producer, err error) {
-	p = &producer{cluster: c, id: cfg.ID, timeout: cfg.Timeout, features: can, queues: map[place]*queue{}, lastEnded: func() error { return nil }}
+	p = &producer{cluster: c, id: cfg.ID, timeout: cfg.Timeout, features: can, queues: map[place]*queue{}, hidden: map[string]bool{}}
+	p.lastEnded = func() error { return nil }
 	p.client, err = c.connect(
 		requestVersions(can.implicitAdd),
 		kgo.TransactionalID(cfg.ID),

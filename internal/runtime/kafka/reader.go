@@ -9,6 +9,7 @@ import (
 // reader is a Fetcher whose requests travel with those of all the others: see poller.
 type reader struct {
 	*Client
+	poller *poller
 	// caughtUp says that the last fetch found nothing.
 	caughtUp bool
 	// mostBytes, if set, is what is worth asking for, since more would not be decoded.
@@ -20,7 +21,10 @@ type reader struct {
 }
 
 // NewFetcher implements Cluster.
-func (c *Client) NewFetcher() (Fetcher, error) { return &reader{Client: c}, nil }
+func (c *Client) NewFetcher() (Fetcher, error) { return &reader{Client: c, poller: c.poller}, nil }
+
+// NewWatcher implements Cluster.
+func (c *Client) NewWatcher() (Fetcher, error) { return &reader{Client: c, poller: c.apart}, nil }
 
 func (r *reader) Fetch(ctx context.Context, req FetchRequest) (*Fetched, error) {
 	leader, err := r.leaders.of(ctx, req.place())

@@ -81,12 +81,16 @@ func (p *producer) checkEnded(ctx context.Context, e ending) error {
 	if last, err := p.cluster.lastTransaction(ctx, p.id); err != nil || !last.ended() {
 		return cmp.Or(err, stillOpen)
 	}
-	open, hidden, err := p.cluster.openOn(ctx, held)
+	// A broker logs each request that it denies.
+	open, hidden, err := p.cluster.openOn(ctx, slices.DeleteFunc(slices.Clone(held), func(at place) bool { return p.hidden[at.topic] }))
+	for _, at := range hidden {
+		p.hidden[at.topic] = true
+	}
 	if err != nil || slices.ContainsFunc(open, func(t openTransaction) bool { return t.producerID == e.producerID }) {
 		return cmp.Or(err, stillOpen)
 	}
 	// A partition that cannot be looked at has its control record if it has not lost its leader.
-	for _, at := range hidden {
+	for _, at := range slices.DeleteFunc(held, func(at place) bool { return !p.hidden[at.topic] }) {
 		if now, err := p.cluster.leaders.of(ctx, at); err != nil || now != e.leaders[at] {
 			return cmp.Or(err, stillOpen)
 		}

@@ -30,8 +30,6 @@ import (
 // ErrStranded says that a transaction is stranded, and that semel cannot end it without an operator.
 var ErrStranded = errors.New(`see "A transaction stays open" in docs/runbook.md`)
 
-var errUnderWay = errors.New("has not ended yet")
-
 // openTransaction is a transaction that one partition has not seen the end of.
 type openTransaction struct {
 	place
@@ -103,19 +101,32 @@ func (c *Client) settle(ctx context.Context, id string, producerID int64, before
 	return hidden, err
 }
 
-// awaitAllEnded waits for the transactions that are open now, whoever's they are.
-func (c *Client) awaitAllEnded(ctx context.Context, places []place) error {
-	ends, err := c.ends(ctx, places, readUncommitted)
-	for pace := (wait.Backoff{Longest: retryAtMost}); err == nil; {
-		var held []place
-		if held, err = c.heldBack(ctx, ends); err != nil || len(held) == 0 {
-			break
+// horizon is where some partitions ended, after a producer's last transaction had.
+type horizon struct {
+	after transaction
+	ends  map[place]int64
+}
+
+// awaitAllEnded waits for the transactions that were open when it was first called after the given one,
+// whoever's they are. Waiting for later ones too might never end.
+func (c *Client) awaitAllEnded(ctx context.Context, after transaction, places []place) (err error) {
+	h := c.horizon.Load()
+	if h == nil || h.after != after || len(h.ends) != len(places) {
+		h = &horizon{after: after}
+		if h.ends, err = c.ends(ctx, places, readUncommitted); err != nil {
+			return err
+		}
+		c.horizon.Store(h)
+	}
+	for pace := (wait.Backoff{Longest: retryAtMost}); ; {
+		held, err := c.heldBack(ctx, h.ends)
+		if err != nil || len(held) == 0 {
+			return err
 		}
 		if deadline, _ := ctx.Deadline(); time.Until(deadline) < time.Second || pace.Sleep(ctx) != nil {
 			return fmt.Errorf("a transaction is open on %s, and semel cannot tell whether it is its own; allow it Read on that topic, or %w", held[0], ErrStranded)
 		}
 	}
-	return err
 }
 
 // endStranded ends what the partitions showed as open, for one transactional id. It fails if that
@@ -126,10 +137,14 @@ func (c *Client) endStranded(ctx context.Context, id string, seen []openTransact
 		return err
 	}
 	if !last.ended() {
-		return fmt.Errorf("%s %w", seen[0], errUnderWay)
+		return fmt.Errorf("%s has not ended yet", seen[0])
 	}
-	// Its control records may have landed since. What is open both before and after the coordinator
-	// called it ended is stranded.
+	return c.repair(ctx, seen, last)
+}
+
+// repair looks at the partitions again, because the control records may have landed since. What is open
+// both before and after the coordinator called it ended is stranded.
+func (c *Client) repair(ctx context.Context, seen []openTransaction, last transaction) error {
 	var places []place
 	for _, t := range seen {
 		places = append(places, t.place)

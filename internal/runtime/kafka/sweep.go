@@ -14,6 +14,8 @@ type sweeper struct {
 	idPrefix string
 	// earlierEnds are where the partitions ended at the last sweep.
 	earlierEnds map[place]int64
+	// suspects were open at the last sweep, although their coordinator had ended them.
+	suspects []openTransaction
 }
 
 // NewSweeper implements Cluster.
@@ -43,17 +45,23 @@ func (s *sweeper) Sweep(ctx context.Context, topics []Topic) error {
 			old[t.producerID] = append(old[t.producerID], t)
 		}
 	}
-	if err != nil || len(old) == 0 {
+	suspects := s.suspects
+	if s.suspects = nil; err != nil || len(old) == 0 {
 		return err
 	}
 	owners, err := s.admin.ListTransactions(ctx, slices.Collect(maps.Keys(old)), nil)
 	for id, owner := range owners {
-		if !strings.HasPrefix(id, s.idPrefix) || len(old[owner.ProducerID]) == 0 {
+		seen := old[owner.ProducerID]
+		if !strings.HasPrefix(id, s.idPrefix) || len(seen) == 0 {
 			continue
 		}
-		if fault := s.endStranded(ctx, id, old[owner.ProducerID]); !errors.Is(fault, errUnderWay) {
-			err = errors.Join(fault, err)
+		last, fault := s.lastTransaction(ctx, id)
+		if fault == nil && last.ended() {
+			// By the next sweep a writer that still runs has given up its epoch: see endTimeout.
+			s.suspects = append(s.suspects, seen...)
+			fault = s.repair(ctx, slices.DeleteFunc(seen, func(t openTransaction) bool { return !slices.Contains(suspects, t) }), last)
 		}
+		err = errors.Join(fault, err)
 	}
 	return err
 }
