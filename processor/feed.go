@@ -98,7 +98,7 @@ func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 
 // fetchWait is short with idle_after, since silence is measured from fetch to fetch.
 func (f *feed) fetchWait() time.Duration {
-	if f.plan.IdleAfter > 0 {
+	if f.plan.Stages[f.stage].IdleAfter > 0 {
 		return shortWait
 	}
 	return longWait

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,8 +55,8 @@ func (o *output) add(topic *kafka.Topic, partition int32, key, value []byte, hea
 	o.batch.Add(topic, partition, key, value, headers...)
 }
 
-func (o *output) sourceOf(topic string, origin engine.Origin) []byte {
-	o.source = strconv.AppendInt(append(append(o.source[:0], topic...), '/'), int64(origin.Partition), 10)
+func (o *output) sourceOf(origin engine.Origin) []byte {
+	o.source = strconv.AppendInt(append(append(o.source[:0], origin.Topic...), '/'), int64(origin.Partition), 10)
 	o.source = strconv.AppendInt(append(o.source, '/'), origin.Offset, 10)
 	return o.source
 }
@@ -85,7 +86,7 @@ func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
 	}
 	var source []byte
 	if origin.Offset >= 0 {
-		source = o.sourceOf(o.topics.Stages[0].Name, origin)
+		source = o.sourceOf(origin)
 	}
 	o.headers = o.headers[:0]
 	for _, h := range r.Headers {
@@ -116,21 +117,18 @@ func (o *output) Result(r *engine.Record, _ engine.Origin) error {
 	return nil
 }
 
-func (o *output) Forward(stage int, partition int32, value []byte) error {
+func (o *output) Forward(stage int, partition int32, key, value []byte) error {
 	topic := &o.topics.Stages[stage]
 	if err := checkSize(topic, nil, value); err != nil {
 		return err
 	}
-	o.add(topic, partition, nil, value)
+	o.add(topic, partition, key, value)
 	return nil
 }
 
 func (o *output) DeadLetter(r *engine.Record, origin engine.Origin, reason, detail string) {
-	o.deadLetter(r, o.topics.Stages[0].Name, origin, reason, detail)
-}
-
-func (o *output) deadLetter(r *engine.Record, from string, origin engine.Origin, reason, detail string) {
-	topic, source := &o.topics.DeadLetters, o.sourceOf(from, origin)
+	origin.Topic = cmp.Or(origin.Topic, o.topics.Stages[0].Name)
+	topic, source := &o.topics.DeadLetters, o.sourceOf(origin)
 	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
 	}

@@ -211,8 +211,8 @@ func (s *session) tick(force bool) error {
 
 func (s *session) fireTimers() error {
 	tick := engine.Tick{Now: time.Now().UnixMilli(), Flush: s.ends != nil}
-	if s.ends == nil && s.plan.IdleAfter > 0 {
-		tick.Silent = s.silence.length()
+	if s.ends == nil && s.plan.Stages[0].IdleAfter > 0 {
+		tick.Silent = []time.Duration{s.silence.length()}
 	}
 	defer s.timeCall()()
 	return s.engine.Tick(tick)

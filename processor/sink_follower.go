@@ -207,8 +207,8 @@ func (f *sinkFollower) apply(previous, next SinkCheckpoint, records []engine.Rec
 		out := newOutput(f.topics, f.partition)
 		f.refused = slices.DeleteFunc(slices.Clone(f.refused), func(offset int64) bool { return offset < previous.Offset })
 		for _, i := range slices.Sorted(maps.Keys(refusals)) {
-			origin := engine.Origin{Partition: f.partition, Offset: records[i].Offset}
-			out.deadLetter(&records[i], f.topics.Results.Name, origin, sinkRefused, f.sink.Name()+": "+refusals[i].Error())
+			origin := engine.Origin{Topic: f.topics.Results.Name, Partition: f.partition, Offset: records[i].Offset}
+			out.DeadLetter(&records[i], origin, sinkRefused, f.sink.Name()+": "+refusals[i].Error())
 			f.refused = append(f.refused, origin.Offset)
 		}
 		f.outbox.addRefused(f.sink.Name(), f.refused, out.take())

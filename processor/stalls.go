@@ -14,7 +14,7 @@ const (
 	stallEvery = 10 * time.Minute
 )
 
-// stalls finds the steps whose windows are held open by a partition whose time stands still.
+// stalls finds the steps that wait for a partition whose stream time stands still.
 type stalls struct {
 	waiting []engine.Wait
 	// explainAt is when to speak of each wait, if it has not moved by then.
@@ -27,28 +27,41 @@ func (s *session) observe(report engine.Report) {
 	}
 	s.stalls.waiting = report.Waiting
 	s.update(func() {
-		if s.levels.hotKeyShare = report.HotKeyShare; report.StreamTime != state.BeforeTime {
-			s.levels.streamTime = time.UnixMilli(report.StreamTime).UTC()
+		if s.levels.hotKeyShare = report.HotKeyShare; report.StreamTimes[0] != state.BeforeTime {
+			s.levels.streamTime = time.UnixMilli(report.StreamTimes[0]).UTC()
 		}
 	})
 }
 
 func (st *stalls) report(s *session) {
-	if s.plan.IdleAfter > 0 || s.ends != nil || len(st.waiting)+len(st.explainAt) == 0 {
+	if s.ends != nil || len(st.waiting)+len(st.explainAt) == 0 {
 		return
 	}
 	now, explainAt := time.Now(), map[engine.Wait]time.Time{}
 	for _, wait := range st.waiting {
 		at, known := st.explainAt[wait]
 		switch {
+		case s.plan.RunsOnInSilence(wait.Stage):
+			continue
 		case !known:
 			at = now.Add(stallAfter)
 		case now.After(at):
 			at = now.Add(stallEvery)
-			s.log.Warn("a window is held open by a silent source partition; set source.idle_after to close it without new records",
-				zap.String("step", wait.Step), zap.Int32("silent_partition", wait.Partition))
+			explainStall(s.log, s.plan, wait)
 		}
 		explainAt[wait] = at
 	}
 	st.explainAt = explainAt
+}
+
+func explainStall(log *zap.Logger, plan *engine.Plan, wait engine.Wait) {
+	fields := []zap.Field{zap.String("step", wait.Step)}
+	if wait.Partition >= 0 {
+		fields = append(fields, zap.String("topic", plan.Stages[wait.Stage].Topic), zap.Int32("silent_partition", wait.Partition))
+	}
+	if wait.HasTimer {
+		log.Warn("a window is held open by a silent source partition; set source.idle_after to close it without new records", fields...)
+	} else {
+		log.Warn("state cannot expire, and keeps growing, because a silent source partition holds stream time back; set source.idle_after", fields...)
+	}
 }

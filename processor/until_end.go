@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
@@ -59,7 +60,7 @@ func (p *Processor) reachEnd(ctx context.Context) error {
 			}
 		}
 	}
-	for stage := range p.plan.Stages {
+	for _, stage := range drainOrder(p.plan) {
 		var pending ends
 		if stage == 0 {
 			pending = slices.Clone(p.ends)
@@ -87,6 +88,17 @@ func (p *Processor) reachEnd(ctx context.Context) error {
 		_ = s.trimRepartitionTopics(ctx) // the next run trims what this one could not
 	}
 	return errStopped
+}
+
+// drainOrder lists the stages, parents first. A repartition topic comes twice: once its partition 0
+// has read to the end, it may have written stream time to the others.
+func drainOrder(plan *engine.Plan) (stages []int) {
+	for i, stage := range plan.Stages {
+		if stages = append(stages, i); stage.Kind == engine.Repartition {
+			stages = append(stages, i)
+		}
+	}
+	return stages
 }
 
 // allRunning reports whether the instance has its tasks, and each has committed.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 )
 
+// checkpointFormat is the newest. Every format from 1 up is read.
 const checkpointFormat = 1
 
 // Checkpoint says how much of a changelog partition a store holds. The zero value means nothing.
@@ -51,8 +52,8 @@ func ParseCheckpoint(encoded []byte) (Checkpoint, error) {
 	if err := json.Unmarshal(encoded, &stored); err != nil {
 		return Checkpoint{}, fmt.Errorf("%w: its checkpoint is damaged (%w); empty the store, and it is rebuilt from the changelog", ErrUnusable, err)
 	}
-	if stored.Format != checkpointFormat {
-		return Checkpoint{}, fmt.Errorf("%w: its checkpoint has format %d, and this release reads format %d; upgrade semel", ErrUnusable, stored.Format, checkpointFormat)
+	if stored.Format < 1 || stored.Format > checkpointFormat {
+		return Checkpoint{}, fmt.Errorf("%w: its checkpoint has format %d, and this release reads up to format %d; upgrade semel", ErrUnusable, stored.Format, checkpointFormat)
 	}
 	stored.Checkpoint.Marker = string(stored.Marker)
 	return stored.Checkpoint, nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
@@ -34,17 +35,24 @@ type Builder struct {
 type node struct {
 	kind, name, label string
 	details           []string
-	parent            *node
-	stage             int
+	parents           []*node
+	// feeders are the nearest places upstream that have a stream time, which may be the node itself.
+	// Only a merge makes them more than one.
+	feeders []engine.Parent
 	// step indexes the plan's steps, or is -1.
 	step int
 	// mayEnd is true of a node that needs nothing after it.
 	mayEnd bool
+	// needsSource says that this node, or one after it, writes the source record's own bytes.
+	needsSource bool
 }
+
+// stage is the one that runs a node with one feeder.
+func (n *node) stage() int { return n.feeders[0].Stage }
 
 // New starts a topology. Its name is the consumer group, and the prefix of its internal topics.
 func New(name string) *Builder {
-	b := &Builder{plan: engine.Plan{Name: name, Stages: make([]engine.Stage, 1)}, share: 1}
+	b := &Builder{plan: engine.Plan{Name: name}, share: 1}
 	b.checkName("the topology's name", name)
 	return b
 }
@@ -67,9 +75,9 @@ func (b *Builder) Build() (*Topology, error) {
 	}
 	if !b.built {
 		b.built = true
-		b.markSampled()
+		b.lookDownstream()
 		b.plan.NewTask = func(config engine.TaskConfig) (engine.Task, error) { return b.newTask(config, flow.DefaultLimits) }
-		b.plan.NewProbe = func() engine.Probe { return flow.NewProbe(&b.plan, b.inputs[0]) }
+		b.plan.NewProbe = func(source int) engine.Probe { return flow.NewProbe(&b.plan, source, b.inputs[source]) }
 	}
 	return &Topology{b}, nil
 }
@@ -80,13 +88,18 @@ func (b *Builder) gaps() (mistakes []error) {
 		return []error{errors.New("the topology has no source; start with From")}
 	}
 	for _, n := range b.nodes {
-		if !n.mayEnd && !slices.ContainsFunc(b.nodes, func(next *node) bool { return next.parent == n }) {
+		if !n.mayEnd && len(b.children(n)) == 0 {
 			mistakes = append(mistakes, fmt.Errorf("%s leads nowhere; end it with To or ToResults", n.title()))
 		}
 	}
 	for _, topic := range b.plan.Sinks {
-		if slices.Contains(b.plan.Stages, engine.Stage{Topic: topic}) {
+		if b.plan.StageOf(topic) >= 0 {
 			mistakes = append(mistakes, fmt.Errorf("topic %q is both read and written, so records would go round for ever; write to another", topic))
+		}
+	}
+	for _, topic := range b.plan.TopicsOf(engine.Source) {
+		if b.isInternal(topic) {
+			mistakes = append(mistakes, fmt.Errorf("the source %q is one of the topology's own topics, which semel writes and trims; read another, or rename the topology", topic))
 		}
 	}
 	if b.share < 1 && len(b.plan.Steps) == 0 {
@@ -95,15 +108,26 @@ func (b *Builder) gaps() (mistakes []error) {
 	return mistakes
 }
 
-func (b *Builder) markSampled() {
-	for i := range b.plan.Steps {
-		b.plan.Steps[i].Sampled = true
-	}
-	for _, n := range b.nodes {
-		for before := n.parent; n.step >= 0 && before != nil; before = before.parent {
-			if before.step >= 0 {
-				b.plan.Steps[before.step].Sampled = false
-			}
+func (b *Builder) isInternal(topic string) bool {
+	suffix, _ := strings.CutPrefix(topic, b.plan.Name+".")
+	return suffix != topic && (suffix == "changelog" || suffix == "control" || suffix == "results" && b.plan.HasResults) ||
+		slices.Contains(b.plan.TopicsOf(engine.Repartition), topic)
+}
+
+func (b *Builder) children(n *node) []*node {
+	return slices.DeleteFunc(slices.Clone(b.nodes), func(other *node) bool { return !slices.Contains(other.parents, n) })
+}
+
+// lookDownstream fills in what depends on later steps. Every node comes after its parents.
+func (b *Builder) lookDownstream() {
+	stateFollows := map[*node]bool{}
+	for _, n := range slices.Backward(b.nodes) {
+		if n.step >= 0 {
+			b.plan.Steps[n.step].Sampled = !stateFollows[n]
+		}
+		for _, parent := range n.parents {
+			stateFollows[parent] = stateFollows[parent] || stateFollows[n] || n.step >= 0
+			parent.needsSource = parent.needsSource || n.needsSource
 		}
 	}
 }
@@ -121,14 +145,24 @@ func (b *Builder) newTask(config engine.TaskConfig, limits flow.Limits) (engine.
 	return t, nil
 }
 
-func (b *Builder) addNode(parent *node, kind, name string) *node {
+func (b *Builder) addNode(kind, name string, parents ...*node) *node {
 	b.checkOpen()
-	n := &node{kind: kind, name: name, parent: parent, step: -1}
-	if parent != nil {
-		n.stage = parent.stage
+	n := &node{kind: kind, name: name, parents: parents, step: -1}
+	for _, parent := range parents {
+		for _, feeder := range parent.feeders {
+			if !slices.Contains(n.feeders, feeder) {
+				n.feeders = append(n.feeders, feeder)
+			}
+		}
 	}
 	b.nodes = append(b.nodes, n)
 	return n
+}
+
+// addStage makes a node the start of a stage, whose input attach adds to a task.
+func (b *Builder) addStage(n *node, stage engine.Stage, attach func(*flow.Task)) {
+	n.feeders = []engine.Parent{{Stage: len(b.plan.Stages), Name: stage.Topic}}
+	b.plan.Stages, b.inputs = append(b.plan.Stages, stage), append(b.inputs, attach)
 }
 
 // checkOpen panics, since there is no later Build to report the mistake, and tasks may be running.

@@ -71,7 +71,7 @@ func (r Rule) define(b *Builder, n *node) engine.Step {
 	if r.hasPer {
 		rule.Per = b.millis(n, "Per", r.per, time.Millisecond)
 		per := fmt.Sprintf("per %s in %s", formatDuration(r.per), rule.Zone)
-		n.details, step.Fingerprint = append(n.details, per), " "+per
+		n.details, step.Fingerprint = append(n.details, per), bucketsFingerprint(rule)
 	}
 	n.details = append(n.details, "grace "+formatDuration(r.grace))
 	return step

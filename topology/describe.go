@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/semel/semel/internal/engine"
 )
 
 // Describe returns the topology as text: a line for each step, indented where streams divide.
@@ -15,7 +17,11 @@ func (t *Topology) Describe() string {
 	if t.b.share < 1 {
 		fmt.Fprintf(&text, "  on %.4g%% of the keys\n", t.b.share*100)
 	}
-	t.describe(&text, t.b.nodes[0], "  ", "  ")
+	for _, n := range t.b.nodes {
+		if len(n.parents) != 1 {
+			t.describe(&text, n, "  ", "  ")
+		}
+	}
 	return text.String()
 }
 
@@ -25,12 +31,16 @@ func (t *Topology) describe(text *strings.Builder, n *node, first, indent string
 		text.WriteString(": " + strings.Join(notes, "; "))
 	}
 	text.WriteByte('\n')
-	next := slices.DeleteFunc(slices.Clone(t.b.nodes), func(other *node) bool { return other.parent != n })
+	next := t.b.children(n)
 	for _, child := range next {
-		if len(next) == 1 {
-			t.describe(text, child, indent, indent)
+		first, rest := indent, indent
+		if len(next) > 1 {
+			first, rest = indent+"- ", indent+"  "
+		}
+		if len(child.parents) > 1 {
+			text.WriteString(first + "into " + child.title() + "\n")
 		} else {
-			t.describe(text, child, indent+"- ", indent+"  ")
+			t.describe(text, child, first, rest)
 		}
 	}
 }
@@ -49,8 +59,8 @@ func (t *Topology) Mermaid() string {
 			shape = `[("%s")]`
 		}
 		fmt.Fprintf(&text, "  n%d"+shape+"\n", i, strings.Join(lines, "<br>"))
-		if n.parent != nil {
-			fmt.Fprintf(&text, "  n%d --> n%d\n", slices.Index(t.b.nodes, n.parent), i)
+		for _, parent := range n.parents {
+			fmt.Fprintf(&text, "  n%d --> n%d\n", slices.Index(t.b.nodes, parent), i)
 		}
 	}
 	return text.String()
@@ -79,19 +89,8 @@ func (n *node) notes() []string {
 	return notes
 }
 
-// formatDuration writes a duration in its largest whole unit. Fingerprints hold its result.
-func formatDuration(d time.Duration) string {
-	for _, unit := range []struct {
-		size time.Duration
-		name string
-	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}, {time.Millisecond, "ms"}} {
-		if d != 0 && d%unit.size == 0 {
-			return fmt.Sprintf("%d%s", d/unit.size, unit.name)
-		}
-	}
-	return d.String()
-}
+func formatDuration(d time.Duration) string { return formatMillis(d.Milliseconds()) }
 
-func formatMillis(millis int64) string {
-	return formatDuration(time.Duration(millis) * time.Millisecond)
-}
+func formatMillis(millis int64) string { return storedDuration(millis) }
+
+func joinFields(fields []engine.Field) string { return storedFields(fields) }

@@ -116,7 +116,7 @@ func (d *Driver) Send(records ...Record) error {
 		for d.batch = d.batch[:0]; len(records) > 0 && records[0].Partition == partition; records = records[1:] {
 			d.batch = append(d.batch, records[0].internal())
 		}
-		err := d.cluster.Process(partition, d.batch)
+		err := d.cluster.Process(partition, 0, d.batch)
 		if clear(d.batch); err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package topology
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/flow"
@@ -94,12 +93,4 @@ func (k Keyed[T]) partitionedBy() (parts []int) {
 		parts = append(parts, i)
 	}
 	return parts
-}
-
-func joinFields(fields []engine.Field) string {
-	texts := make([]string, len(fields))
-	for i, field := range fields {
-		texts[i] = field.String()
-	}
-	return strings.Join(texts, ", ")
 }

@@ -15,19 +15,17 @@ const (
 
 // From reads a topic. A topology has one source. The methods that configure it come before any step.
 func From[T any](b *Builder, topic string, codec Codec[T]) *Stream[T] {
-	n := b.addNode(nil, "source", topic)
+	n := b.addNode("source", topic)
 	b.checkName("the source topic", topic)
 	b.require(codec.Decode != nil, n, "its codec cannot decode")
 	source := &flow.Source[T]{Decode: codec.decodeSource, MaxFuture: defaultMaxFuture.Milliseconds(), MaxRecordSize: defaultMaxRecordSize}
-	s := &Stream[T]{b: b, node: n, source: source, decodeSource: codec.decodeSource, hasSource: true}
-	if len(b.inputs) > 0 {
-		b.require(false, n, "a topology has one source, and this one reads %q; build another", b.plan.Stages[0].Topic)
-		return s
-	}
-	b.plan.Stages[0].Topic = topic
-	b.inputs = append(b.inputs, func(t *flow.Task) {
-		source.Attach(t, func(at flow.Place) flow.Receiver[T] { return s.attach(t, at) })
+	b.require(b.plan.StageOf(topic) < 0, n, "the topology reads this topic already; use that stream twice")
+	b.require(len(b.inputs) == 0, n, "a topology has one source; build another")
+	s := &Stream[T]{b: b, node: n, source: source, hasSource: true}
+	b.addStage(n, engine.Stage{Kind: engine.Source, Topic: topic}, func(t *flow.Task) {
+		source.Attach(t, n.stage(), func(at flow.Place) flow.Receiver[T] { return s.attach(t, at) })
 	})
+	s.decodeSource = append(make([]func([]byte, *T) error, n.stage()), source.Decode)
 	return s
 }
 
@@ -68,7 +66,7 @@ func (s *Stream[T]) KeyedBy(field Field[T]) *Stream[T] {
 	s.b.require(!field.Trim && !field.Lower, s.node, "a Kafka key is not normalized, so the field of KeyedBy cannot be")
 	source := s.configure("KeyedBy", "keyed by "+field.Name)
 	source.KeyName, source.KeyText = field.Name, field.Append
-	s.b.plan.KeyedBy = field.Name
+	s.b.plan.Stages[s.node.stage()].KeyedBy = field.Name
 	s.partitioning = []engine.Field{{Name: field.Name}}
 	return s
 }
@@ -90,7 +88,7 @@ func (s *Stream[T]) TrustEventTimes() *Stream[T] {
 // Its stream time runs on with the silence, so that its last window closes.
 func (s *Stream[T]) IdleAfter(d time.Duration) *Stream[T] {
 	s.configure("IdleAfter", "idle after "+formatDuration(d))
-	s.b.plan.IdleAfter = time.Duration(s.b.millis(s.node, "IdleAfter", d, time.Millisecond)) * time.Millisecond
+	s.b.plan.Stages[s.node.stage()].IdleAfter = time.Duration(s.b.millis(s.node, "IdleAfter", d, time.Millisecond)) * time.Millisecond
 	return s
 }
 

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/semel/semel/internal/engine"
@@ -25,7 +24,7 @@ func addStep[In, Out any](k Keyed[In], kind, name string, define func(*node) ste
 	in, b := k.stream, k.stream.b
 	fields, partitionedBy := k.describe(), k.partitionedBy()
 	if partitionedBy == nil {
-		in = repartitionNode(k, name)
+		in = repartition(k, name)
 		for i := range fields {
 			partitionedBy = append(partitionedBy, i)
 		}
@@ -35,9 +34,9 @@ func addStep[In, Out any](k Keyed[In], kind, name string, define func(*node) ste
 	k.check(n)
 	n.details = []string{"key " + joinFields(fields)}
 	d := define(n)
-	d.step.Name, d.step.Stage, d.step.Fields, d.step.PartitionedBy = name, n.stage, fields, partitionedBy
-	d.step.Fingerprint = fmt.Sprintf("%s key(%s) partitioned by %s(%s)%s", kind, joinFields(fields), b.partitioner(n.stage), joinFields(in.partitioning), d.step.Fingerprint)
-	n.step = len(b.plan.Steps)
+	d.step.Name, d.step.Stage, d.step.Fields, d.step.PartitionedBy = name, n.stage(), fields, partitionedBy
+	d.step.Fingerprint = fingerprint(kind, fields, b.plan.Stages[n.stage()].Kind, in.partitioning) + d.step.Fingerprint
+	n.step, n.feeders = len(b.plan.Steps), []engine.Parent{{Stage: n.stage(), Name: engine.StepParent(name)}}
 	b.plan.Steps = append(b.plan.Steps, d.step)
 
 	stateful := func() flow.Stateful[In, Out] {
@@ -52,7 +51,7 @@ func addStep[In, Out any](k Keyed[In], kind, name string, define func(*node) ste
 		return stateful().Attach(t, at, func(at flow.Place) flow.Receiver[Out] { return out.attach(t, at) })
 	})
 	if in != k.stream {
-		cross(k.stream, in, stateful)
+		sendAcross(k.stream, in, stateful)
 	}
 	return out
 }
@@ -68,41 +67,36 @@ func (k Keyed[T]) check(n *node) {
 	}
 }
 
-// partitioner says who decides the partition of a stage's records.
-func (b *Builder) partitioner(stage int) string {
-	if stage == 0 {
-		return "source"
-	}
-	return "semel"
-}
-
-// repartitionNode adds a stage, and returns the stream that comes out of its topic.
-func repartitionNode[T any](k Keyed[T], step string) *Stream[T] {
+// repartition adds a stage, and returns the stream that comes out of its topic.
+func repartition[T any](k Keyed[T], step string) *Stream[T] {
 	s, b := k.stream, k.stream.b
 	topic := b.plan.Name + "." + step + ".repartition"
 	out := s.passes(derive[T, T](s, "repartition", topic))
 	b.require(len(topic) <= maxTopicLength, out.node, "Kafka allows %d characters; shorten the name of the topology or the step", maxTopicLength)
 	b.require(s.decodeSource != nil || s.through.complete(), out.node,
 		"the values that cross it are no longer the source's; call Through with their codec before KeyBy, or Keeps if the key has not changed")
-	out.partitioning, out.node.stage = k.describe(), len(b.plan.Stages)
-	b.plan.Stages = append(b.plan.Stages, engine.Stage{Topic: topic})
+	out.partitioning = k.describe()
+	b.addStage(out.node, engine.Stage{Kind: engine.Repartition, Topic: topic, Parents: s.node.feeders}, func(t *flow.Task) {
+		crossingTo(out).AttachReceiver(t, func(at flow.Place) flow.Receiver[T] { return out.attach(t, at) })
+	})
 	return out
 }
 
-// cross connects the two sides of a repartition topic.
-func cross[In, Out any](from, to *Stream[In], stateful func() flow.Stateful[In, Out]) {
-	b := from.b
-	crossing := flow.Crossing[In]{From: from.node.stage, To: to.node.stage, Decode: from.through.Decode, DecodeSource: from.decodeSource}
-	if from.decodeSource == nil {
-		crossing.Encode = from.through.Encode
+// crossingTo says how values reach the stream that comes out of a repartition topic.
+func crossingTo[T any](s *Stream[T]) flow.Crossing[T] {
+	crossing := flow.Crossing[T]{To: s.node.stage(), Decode: s.through.Decode, DecodeSource: s.decodeSource, KeepSource: s.node.needsSource}
+	if s.decodeSource == nil {
+		crossing.Encode = s.through.Encode
 	}
+	return crossing
+}
+
+// sendAcross adds the writing side of a repartition topic.
+func sendAcross[In, Out any](from, to *Stream[In], stateful func() flow.Stateful[In, Out]) {
 	from.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
 		if t.Probing() {
 			return to.attach(t, at)
 		}
-		return stateful().AttachSender(t, at, crossing)
-	})
-	b.inputs = append(b.inputs, func(t *flow.Task) {
-		crossing.AttachReceiver(t, func(at flow.Place) flow.Receiver[In] { return to.attach(t, at) })
+		return stateful().AttachSender(t, at, crossingTo(to))
 	})
 }

@@ -19,8 +19,8 @@ type Stream[T any] struct {
 	// partitioning lists the fields that decide a value's partition. Inherited is what it was before
 	// this step, which may have changed those fields.
 	partitioning, inherited []engine.Field
-	// decodeSource is set while the source record's bytes still give the value.
-	decodeSource func([]byte, *T) error
+	// decodeSource is set while the source record's bytes still give the value. It is by stage.
+	decodeSource []func([]byte, *T) error
 	through      Codec[T]
 	// hasSource says that each value stands for one source record.
 	hasSource bool
@@ -28,7 +28,7 @@ type Stream[T any] struct {
 
 // derive adds a step that makes new values of a stream's.
 func derive[In, Out any](s *Stream[In], kind, name string) *Stream[Out] {
-	return &Stream[Out]{b: s.b, node: s.b.addNode(s.node, kind, name), inherited: s.partitioning, hasSource: s.hasSource}
+	return &Stream[Out]{b: s.b, node: s.b.addNode(kind, name, s.node), inherited: s.partitioning, hasSource: s.hasSource}
 }
 
 // passes says that the step which gives out passes values of s on unchanged.
@@ -91,7 +91,7 @@ func (s *Stream[T]) Through(codec Codec[T]) *Stream[T] {
 // window's result is the text of its key, or a JSON array if that has several parts.
 func (s *Stream[T]) To(topic string, codec Codec[T]) {
 	s.b.checkName("the sink topic", topic)
-	n := s.b.addNode(s.node, "sink", topic)
+	n := s.b.addNode("sink", topic, s.node)
 	if !slices.Contains(s.b.plan.Sinks, topic) {
 		s.b.plan.Sinks = append(s.b.plan.Sinks, topic)
 	}
@@ -100,13 +100,13 @@ func (s *Stream[T]) To(topic string, codec Codec[T]) {
 
 // ToResults writes the stream to the results topic, which the processor's database sinks follow.
 func (s *Stream[T]) ToResults(codec Codec[T]) {
-	n := s.b.addNode(s.node, "results", s.b.plan.Name+".results")
+	n := s.b.addNode("results", s.b.plan.Name+".results", s.node)
 	s.b.plan.HasResults = true
 	s.sink(n, flow.ResultsTopic, codec)
 }
 
 func (s *Stream[T]) sink(n *node, index int, codec Codec[T]) {
-	n.mayEnd = true
+	n.mayEnd, n.needsSource = true, codec.original
 	s.b.require(codec.original || codec.Encode != nil, n, "its codec cannot encode")
 	s.b.require(!codec.original || s.hasSource, n, "a window or timer gives values with no source record, so Original has nothing to write; use another codec")
 	s.consume(func(t *flow.Task, _ flow.Place) flow.Receiver[T] { return flow.Sink(t, index, codec.Encode) })

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
@@ -137,7 +136,7 @@ func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], 
 		details := append([]string{shapeText}, defineAggregates(b, n, aggregates)...)
 		n.details = append(n.details, details...)
 		defineTrigger(b, n, w.trigger)
-		step := engine.Step{Windows: shape, Horizon: w.windows.size + w.windows.grace, Fingerprint: " " + strings.Join(details, ", ")}
+		step := engine.Step{Windows: shape, Horizon: w.windows.size + w.windows.grace, Fingerprint: windowsFingerprint(shape, aggregates)}
 		step.Aggregates = func(value []byte) (Values, error) {
 			var p pane
 			if !p.parse(value, len(aggregates)) {

@@ -64,7 +64,7 @@ func (t *Topics) Named(name string) kafka.Topic {
 
 // FollowsSourceKey reports whether a plan keeps state by the source's own partitioning.
 func FollowsSourceKey(plan *engine.Plan) bool {
-	return plan.KeyedBy != "" && slices.ContainsFunc(plan.Steps, func(s engine.Step) bool { return s.Stage == 0 })
+	return plan.FollowsSourceKey(0)
 }
 
 // Prepare describes a pipeline's topics, after creating and adjusting them as needed.

@@ -13,14 +13,9 @@ import (
 // Plan is a built topology.
 type Plan struct {
 	Name string
-	// Stages[0] reads the source topic. Each later stage reads a repartition topic that one earlier
-	// stage writes.
+	// Stages come after their parents, so the first is a source.
 	Stages []Stage
-	// KeyedBy names the field that the source's Kafka key holds, if any.
-	KeyedBy string
-	// IdleAfter is zero when idleness is off.
-	IdleAfter time.Duration
-	Steps     []Step
+	Steps  []Step
 	// Sinks are the Kafka topics that results go to.
 	Sinks []string
 	// HasResults says that records go to the results topic, for MySQL, Redis or users' own sinks.
@@ -29,8 +24,8 @@ type Plan struct {
 	RefusePanics bool
 	// NewTask makes the runner of one partition.
 	NewTask func(TaskConfig) (Task, error)
-	// NewProbe makes a Probe.
-	NewProbe func() Probe
+	// NewProbe makes a Probe for the records of a source stage.
+	NewProbe func(source int) Probe
 }
 
 // Probe runs one source record through the stateless steps at the start of a topology, and calls
@@ -48,16 +43,11 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Err.Error() }
 func (r *Refusal) Unwrap() error { return r.Err }
 
-// Stage is a part of the topology that runs without passing through Kafka.
-type Stage struct {
-	Topic string
-}
-
 // TaskConfig places a task and connects it.
 type TaskConfig struct {
 	Partition int32
 	// Partitions is the partition count of each stage's topic. The task runs the stages that have
-	// its partition. The source has at least as many as any other.
+	// its partition. There is a task for each partition of the widest source.
 	Partitions []int32
 	State      State
 	Output     Output
@@ -110,9 +100,9 @@ type Task interface {
 // Tick is what a task is told of the wall clock.
 type Tick struct {
 	Now int64
-	// Silent is how long the source partition has been caught up with no new record. It is zero
-	// under a backlog, while Kafka is away, and when idleness is off.
-	Silent time.Duration
+	// Silent is, by stage, how long the source's partition has been caught up with no new record. It
+	// is zero or left out under a backlog, while Kafka is away, and when idleness is off.
+	Silent []time.Duration
 	// Flush sends stream time downstream at once, whatever the rate limit.
 	Flush bool
 	// End says that no record will ever follow, so that all windows close. Only a file ends.
@@ -121,23 +111,28 @@ type Tick struct {
 
 // Report is a task's account of itself.
 type Report struct {
-	// StreamTime is that of the source partition, or state.BeforeTime.
-	StreamTime int64
-	Duplicates int64
+	// StreamTimes is by stage. One that is not yet known is state.BeforeTime.
+	StreamTimes []int64
+	Duplicates  int64
 	// HotKeyShare estimates the share of recent records that had the commonest key.
 	HotKeyShare float64
-	// Waiting lists the steps that have an event-time timer pending, such as an open window.
+	// Waiting lists the steps that need stream time to move on.
 	Waiting []Wait
 	// Warnings are lines for the log that arose since the last call, such as an overfull filter.
 	Warnings []string
 }
 
-// Wait says which source partition a step's time depends on.
+// Wait says which partition a step's time depends on.
 type Wait struct {
 	Step string
-	// Partition is the slowest partition upstream, and Time its stream time.
+	// Stage and Partition are the slowest upstream. Partition is -1 if that is not known.
+	Stage     int
 	Partition int32
-	Time      int64
+	// Time is where stream time stands.
+	Time int64
+	// HasTimer says that an event-time timer is pending, as for an open window. Otherwise the other
+	// partitions are so far ahead that the step's state would have expired.
+	HasTimer bool
 }
 
 // ErrUnavailable says that a user's function waits for a server, and that the record is not at fault.
@@ -167,8 +162,8 @@ type Output interface {
 	Emit(sink int, r *Record, origin Origin) error
 	// Result sends a record to the results topic.
 	Result(r *Record, origin Origin) error
-	// Forward sends a record to a partition of a later stage's topic. Only its Value is kept.
-	Forward(stage int, partition int32, value []byte) error
+	// Forward sends a record to a partition of a repartition stage's topic.
+	Forward(stage int, partition int32, key, value []byte) error
 	// DeadLetter takes a refused record, and truncates it if it must.
 	DeadLetter(r *Record, origin Origin, reason, detail string)
 }

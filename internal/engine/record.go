@@ -40,21 +40,23 @@ func (r *Record) Clone() Record {
 	return clone
 }
 
-// Origin is the place in the source topic that a record came from.
+// Origin is the place that a record came from.
 type Origin struct {
+	// Topic may be empty if Offset is negative.
+	Topic     string
 	Partition int32
 	// Offset is negative for a record that no single input gave, such as a window's result.
 	Offset int64
 }
 
 // ParseSource reads the value of a SourceHeader. The topic is empty if it names no record.
-func ParseSource(source string) (topic string, origin Origin) {
+func ParseSource(source string) Origin {
 	topic, place, _ := strings.Cut(source, "/")
 	first, second, _ := strings.Cut(place, "/")
 	partition, partitionErr := strconv.ParseUint(first, 10, 31)
 	offset, offsetErr := strconv.ParseUint(second, 10, 63)
 	if partitionErr != nil || offsetErr != nil {
-		return "", Origin{Offset: -1}
+		return Origin{Offset: -1}
 	}
-	return topic, Origin{Partition: int32(partition), Offset: int64(offset)}
+	return Origin{Topic: topic, Partition: int32(partition), Offset: int64(offset)}
 }

@@ -7,18 +7,34 @@ import (
 	"github.com/semel/semel/state"
 )
 
-// SnapshotFormat numbers the snapshot, and with it the layout of state keys and values.
-const SnapshotFormat = 1
+// newestSnapshot is the last format that this release reads. The number also stands for the layout
+// of state keys and values.
+const newestSnapshot = GraphFormat
 
 // Snapshot is the content of Task.Snapshot. A time that is not yet known is state.BeforeTime.
 type Snapshot struct {
 	Format int `json:"format"`
-	// StreamTime is that of the source partition.
+	// StreamTime is that of the first source's partition. Sources has each, by topic, from GraphFormat on.
 	StreamTime int64                   `json:"stream_time"`
+	Sources    map[string]int64        `json:"sources,omitempty"`
 	Horizon    int64                   `json:"horizon"`
 	Steps      map[string]StepSnapshot `json:"steps,omitempty"`
 	// Senders holds, for each repartition topic, the stream time of each partition that writes it.
+	// From GraphFormat on, there is a list for each parent, under "topic<parent".
 	Senders map[string][]int64 `json:"senders,omitempty"`
+	// Newest is the latest time heard from senders that are left out, or zero. It is for commands.
+	Newest int64 `json:"newest,omitempty"`
+}
+
+// SourceTime is the stream time of a source stage.
+func (s *Snapshot) SourceTime(stage int, topic string) int64 {
+	if time, known := s.Sources[topic]; known {
+		return time
+	}
+	if s.Sources == nil && stage == 0 {
+		return s.StreamTime
+	}
+	return state.BeforeTime
 }
 
 // StepSnapshot is how far a step's time has run.
@@ -34,13 +50,13 @@ type StepSnapshot struct {
 
 // ParseSnapshot decodes a snapshot. An empty one, or null, is that of a task that has seen nothing.
 func ParseSnapshot(encoded json.RawMessage) (Snapshot, error) {
-	s := Snapshot{Format: SnapshotFormat, StreamTime: state.BeforeTime, Horizon: state.BeforeTime}
+	s := Snapshot{Format: ChainFormat, StreamTime: state.BeforeTime, Horizon: state.BeforeTime}
 	if len(encoded) == 0 {
 		return s, nil
 	}
 	err := json.Unmarshal(encoded, &s)
-	if s.Format != SnapshotFormat {
-		return s, fmt.Errorf("%w: the stored state has format %d, and this release reads format %d; upgrade semel", state.ErrUnusable, s.Format, SnapshotFormat)
+	if s.Format < ChainFormat || s.Format > newestSnapshot {
+		return s, fmt.Errorf("%w: the stored state has format %d, and this release reads up to format %d; upgrade semel", state.ErrUnusable, s.Format, newestSnapshot)
 	}
 	if err != nil {
 		return s, fmt.Errorf("%w: the stored stream times are damaged (%w); reset the pipeline", state.ErrUnusable, err)

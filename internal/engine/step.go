@@ -22,7 +22,7 @@ type Step struct {
 
 	// Fields are the parts of the step's key.
 	Fields []Field
-	// PartitionedBy indexes the Fields that decide a key's partition. In stage 0 that is the one
+	// PartitionedBy indexes the Fields that decide a key's partition. In a source stage that is the one
 	// that the source's Kafka key holds.
 	PartitionedBy []int
 	// Dedup is set for a dedup step, Windows for a window step, and neither for a user's processor.
@@ -39,6 +39,7 @@ type Field struct {
 	Trim, Lower bool
 }
 
+// String is a part of fingerprints, so it is frozen.
 func (f Field) String() string {
 	text := f.Name
 	if text == "" {
@@ -69,13 +70,13 @@ func (s *Step) Key(texts []string) ([]byte, error) {
 	return key, nil
 }
 
-// KafkaKey returns the source's Kafka key for a record key of a step in stage 0. The producer's
+// KafkaKey returns the source's Kafka key for a record key of a step in a source stage. The producer's
 // partitioner decides its partition.
 func (s *Step) KafkaKey(key []byte) []byte {
 	return []byte(statekey.Split(key)[s.PartitionedBy[0]])
 }
 
-// Partition returns the partition of a record key of a step in a later stage, given the partition
+// Partition returns the partition of a record key of a step in a repartition stage, given the partition
 // count of that stage's topic.
 func (s *Step) Partition(key []byte, partitions int32) int32 {
 	parts := statekey.Split(key)

@@ -45,7 +45,13 @@ type Element struct {
 	Seen int64
 	// Watermark is the stream time of the step that passed the element on. It is at most Seen.
 	Watermark int64
+	// itemOnly says that the source record's value was left behind at a repartition topic, because
+	// several items were made from it. Record then holds this item.
+	itemOnly bool
 }
+
+// lacksSource is false for a value that a later step made by itself, which has no source to lack.
+func (e *Element) lacksSource() bool { return e.itemOnly && e.Origin.Offset >= 0 }
 
 // Receiver takes a value. It may keep the value until the batch ends, but not the pointer.
 type Receiver[T any] func(e *Element, value T)

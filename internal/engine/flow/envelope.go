@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	envelopeFormat = 1
+	newestEnvelope = engine.GraphFormat
 	maxSenders     = 1 << 20
 	// signature follows the format byte in every format after the first. It tells an envelope of a
 	// newer release, which must not be lost, from a stranger's record, which must not stop the pipeline.
@@ -32,19 +32,27 @@ const (
 
 // envelope is a record of a repartition topic.
 type envelope struct {
+	format int
 	kind   envelopeKind
+	// parent and sender are the place and the partition that it comes from. ChainFormat has no parent.
+	parent []byte
 	sender int32
 	// sentAt is the sender's wall clock, in an idleTimeOnly.
 	sentAt int64
 	// element has only its Watermark unless the envelope carries a record.
 	element Element
 	value   []byte
+	// sourceTopic is the topic of the element's origin, once parsed. ChainFormat has none.
+	sourceTopic []byte
 }
 
 func (v *envelope) append(dst []byte) []byte {
 	e := &v.element
-	dst = append(dst, envelopeFormat, byte(v.kind))
-	dst = binary.AppendVarint(dst, int64(v.sender))
+	dst = append(dst, byte(v.format))
+	if v.format != engine.ChainFormat {
+		dst = wire.AppendPresent(append(dst, signature...), v.parent)
+	}
+	dst = binary.AppendVarint(append(dst, byte(v.kind)), int64(v.sender))
 	dst = binary.AppendVarint(dst, e.Watermark)
 	switch v.kind {
 	case timeOnly:
@@ -56,8 +64,19 @@ func (v *envelope) append(dst []byte) []byte {
 	for _, n := range [...]int64{e.Seen - e.Watermark, e.Time - e.Watermark, int64(e.Origin.Partition), e.Origin.Offset, e.Record.Timestamp - e.Time} {
 		dst = binary.AppendVarint(dst, n)
 	}
+	switch {
+	case v.format == engine.ChainFormat:
+	case e.Origin.Topic == string(v.parent):
+		dst = wire.AppendBytes(dst, nil)
+	default:
+		dst = wire.AppendPresent(dst, e.Origin.Topic)
+	}
 	dst = wire.AppendBytes(dst, e.Record.Key)
-	dst = wire.AppendBytes(dst, e.Record.Value)
+	if e.lacksSource() {
+		dst = wire.AppendBytes(dst, nil)
+	} else {
+		dst = wire.AppendBytes(dst, e.Record.Value)
+	}
 	dst = binary.AppendVarint(dst, int64(len(e.Record.Headers)))
 	for _, h := range e.Record.Headers {
 		dst = wire.AppendBytes(wire.AppendPresent(dst, h.Key), h.Value)
@@ -70,13 +89,22 @@ func (v *envelope) append(dst []byte) []byte {
 
 // parse decodes an envelope, and its record into the given storage. Both point into data.
 func (v *envelope) parse(data []byte, into *engine.Record) error {
-	r := wire.NewReader(data)
-	if format := r.Byte(); format > envelopeFormat && bytes.HasPrefix(data[1:], []byte(signature)) {
-		return fmt.Errorf("%w: it has format %d, and this release reads format %d; upgrade semel", state.ErrUnusable, format, envelopeFormat)
-	} else if format != envelopeFormat {
+	*v = envelope{}
+	switch {
+	case len(data) > 0 && data[0] == engine.ChainFormat:
+		v.format, data = engine.ChainFormat, data[1:]
+	case len(data) == 0 || data[0] == 0 || !bytes.HasPrefix(data[1:], []byte(signature)):
 		return errNoEnvelope
+	case data[0] > newestEnvelope:
+		return fmt.Errorf("%w: it has format %d, and this release reads up to format %d; upgrade semel", state.ErrUnusable, data[0], newestEnvelope)
+	default:
+		v.format, data = int(data[0]), data[1+len(signature):]
 	}
-	*v = envelope{kind: envelopeKind(r.Byte()), sender: int32(r.Int())}
+	r := wire.NewReader(data)
+	if v.format != engine.ChainFormat {
+		v.parent = r.Bytes()
+	}
+	v.kind, v.sender = envelopeKind(r.Byte()), int32(r.Int())
 	e := &v.element
 	e.Watermark = r.Int()
 	switch v.kind {
@@ -87,15 +115,22 @@ func (v *envelope) parse(data []byte, into *engine.Record) error {
 		e.Record, e.Seen, e.Time = into, e.Watermark+r.Int(), e.Watermark+r.Int()
 		e.Origin = engine.Origin{Partition: int32(r.Int()), Offset: r.Int()}
 		into.Offset, into.Timestamp = e.Origin.Offset, e.Time+r.Int()
+		if v.format != engine.ChainFormat {
+			if v.sourceTopic = r.Bytes(); v.sourceTopic == nil {
+				v.sourceTopic = v.parent
+			}
+		}
 		into.Key, into.Value = r.Bytes(), r.Bytes()
 		parseHeaders(&r, into)
 		if v.value = into.Value; v.kind == madeValue {
-			v.value = r.Bytes()
+			if v.value = r.Bytes(); into.Value == nil {
+				into.Value, e.itemOnly = v.value, true
+			}
 		}
 	default:
 		r.Fail()
 	}
-	if !r.Done() || v.sender < 0 || v.sender >= maxSenders {
+	if !r.Done() || v.sender < 0 || v.sender >= maxSenders || e.Origin.Partition < 0 {
 		return errNoEnvelope
 	}
 	return nil

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"runtime/debug"
 
@@ -52,7 +53,7 @@ func (t *Task) await(err error, call func() error) error {
 
 func (t *Task) recovered(site *Site, e *Element, value any) error {
 	p := &engine.PanicError{
-		Step: site.Name, Topic: t.stages[0].topic, Partition: e.Origin.Partition, Offset: e.Origin.Offset,
+		Step: site.Name, Topic: cmp.Or(e.Origin.Topic, t.stages[0].topic), Partition: e.Origin.Partition, Offset: e.Origin.Offset,
 		Value: value, Stack: debug.Stack(),
 	}
 	if !t.plan.RefusePanics {

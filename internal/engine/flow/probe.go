@@ -6,8 +6,8 @@ import (
 	"github.com/semel/semel/internal/engine"
 )
 
-// NewProbe returns an engine.Probe. Attach adds the topology, without repartitioning, to a task.
-func NewProbe(plan *engine.Plan, attach func(*Task)) engine.Probe {
+// NewProbe returns an engine.Probe. Attach adds what follows the source, without repartitioning, to a task.
+func NewProbe(plan *engine.Plan, source int, attach func(*Task)) engine.Probe {
 	config := engine.TaskConfig{Partitions: slices.Repeat([]int32{1}, len(plan.Stages))}
 	t, err := NewTask(plan, config, DefaultLimits)
 	if err != nil {
@@ -21,7 +21,7 @@ func NewProbe(plan *engine.Plan, attach func(*Task)) engine.Probe {
 	return func(r engine.Record, now int64, found func(string, []byte, int64)) error {
 		defer t.endBatch()
 		batch[0], t.Now, t.probe, t.err, refusal = r, now, found, nil, nil
-		if err := t.collect(t.stages[0], batch); err != nil {
+		if err := t.collect(t.stages[source], batch); err != nil {
 			return err
 		}
 		return refusal

@@ -1,53 +1,31 @@
 package flow
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/statekey"
-	"github.com/semel/semel/state"
-)
-
-// How often stream time is sent to partitions that get no records, in milliseconds.
-const (
-	activeBeat = 200
-	idleBeat   = 1000
-	// quietBeat applies once the last windows of an idle source have had time to close.
-	quietBeat = 60_000
 )
 
 // Crossing says how values reach a step through a repartition topic.
 type Crossing[T any] struct {
-	// From is the stage that writes the topic, and To the one that reads it.
-	From, To int
-	// Encode is nil if DecodeSource gives the value back from the source record.
+	// To is the stage that reads the topic.
+	To int
+	// Encode is nil if DecodeSource, which is by stage, gives the value back from the source record.
 	Encode       Encode[T]
 	Decode       func(data []byte, into *T) error
-	DecodeSource func(data []byte, into *T) error
-}
-
-// sender tells the partitions of a repartition topic how far its stream time has run.
-type sender struct {
-	task *Task
-	at   Place
-	to   int
-	// told is what each partition last heard.
-	told     []upstream
-	lastBeat int64
-	envelope envelope
-	buffer   []byte
+	DecodeSource []func(data []byte, into *T) error
+	// KeepSource says that a sink further on writes the source record, so every item must carry it.
+	KeepSource bool
 }
 
 // AttachSender adds the sending side of a repartitioned step. It refuses what the step would
 // refuse without state, so that such a record does not move stream time.
 func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]) Receiver[In] {
-	s := &sender{task: t, at: at, to: crossing.To}
-	s.told = slices.Repeat([]upstream{{time: state.BeforeTime}}, int(t.config.Partitions[s.to]))
-	t.senders = append(t.senders, s)
-	r := d.newRunner(t)
+	s, r := newSender(t, at, crossing.To), d.newRunner(t)
 	var encoder *encoder[In]
 	if crossing.Encode != nil {
 		encoder = newEncoder(t, &r.site, crossing.Encode)
@@ -58,6 +36,7 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 		err     error
 	}
 	var q queued[In]
+	var v envelope
 	send := deferred(t, func(e *Element, c crosser) bool {
 		r.clear()
 		q = queued[In]{element: *e, value: c.value}
@@ -68,12 +47,13 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 			t.Refuse(e, Expression, err)
 			return false
 		}
-		s.envelope = envelope{kind: sourceValue, element: *e}
+		v = envelope{kind: sourceValue, element: *e}
 		if encoder != nil {
-			s.envelope.kind, s.envelope.value = madeValue, c.encoded
+			v.kind, v.value = madeValue, c.encoded
 			e.record()
+			v.element.itemOnly = e.itemOnly || !crossing.KeepSource && s.repeatsSource(e)
 		}
-		err := s.send(statekey.Partition(q.key, int32(len(s.told))))
+		err := s.send(statekey.Partition(q.key, int32(len(s.told))), &v)
 		if err != nil {
 			t.Refuse(e, TooLarge, err)
 		}
@@ -88,77 +68,13 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 	}
 }
 
-func (s *sender) send(partition int32) error {
-	s.envelope.sender = s.task.config.Partition
-	s.buffer = s.envelope.append(s.buffer[:0])
-	s.task.pace.count(len(s.buffer))
-	if err := s.task.config.Output.Forward(s.to, partition, s.buffer); err != nil {
-		return err
-	}
-	s.told[partition] = upstream{time: s.envelope.element.Watermark, idle: s.envelope.kind == idleTimeOnly}
-	return nil
-}
-
-// status is the sender's stream time, and whether others need not wait for it.
-func (s *sender) status() upstream {
-	// A later stage is never idle: the time of idle sources runs on through it.
-	now := upstream{time: s.at.stage.time, idle: s.at.stage.index == 0 && s.task.idleness.idle()}
-	if s.at.after != nil {
-		now.time = s.at.after.outputTime()
-	}
-	// The results of windows that are still open here would be late downstream.
-	for step := s.at.after; step != nil; step = step.parent {
-		now.idle = now.idle && !step.event.pending()
-	}
-	return now
-}
-
-func (s *sender) interval() int64 {
-	idleness := &s.task.idleness
-	switch {
-	case s.at.stage.index > 0 || !idleness.idle():
-		return activeBeat
-	case idleness.lastActive == state.BeforeTime:
-		if idleness.silent.Milliseconds() < quietBeat {
-			return idleBeat
-		}
-	case s.at.stage.time-idleness.lastActive <= s.task.timerHorizon+quietBeat:
-		return idleBeat
-	}
-	return quietBeat
-}
-
-func (s *sender) announce(flush bool) {
-	now, status := s.task.Now, s.status()
-	beat := flush || now-s.lastBeat >= s.interval() || now < s.lastBeat
-	for partition, told := range s.told {
-		// Idleness is repeated, since a task that restarts downstream forgets it.
-		if told.idle == status.idle && (!beat || !status.idle && told.time >= status.time) {
-			continue
-		}
-		s.lastBeat = now
-		s.envelope = envelope{kind: timeOnly, element: Element{Watermark: status.time}}
-		if status.idle {
-			s.envelope.kind, s.envelope.sentAt = idleTimeOnly, now
-		}
-		if err := s.send(int32(partition)); err != nil {
-			s.task.fail(fmt.Errorf("cannot send stream time to %s: %w", s.task.stages[s.to].topic, err))
-		}
-	}
-}
-
 // AttachReceiver makes the repartition topic the input of its stage.
 func (c Crossing[T]) AttachReceiver(t *Task, downstream func(Place) Receiver[T]) {
 	s := t.stages[c.To]
-	s.upstream = slices.Repeat([]upstream{{time: state.BeforeTime}}, int(t.config.Partitions[c.From]))
-	for i, restored := range t.restored.Senders[s.topic] {
-		if i < len(s.upstream) {
-			s.upstream[i].time = restored
-		}
-	}
-	_, s.time = s.slowest()
+	u := newUpstream(t, s)
+	s.upstream, s.time = u, u.of(u.slowest).time
 	next, values, records := downstream(Place{stage: s}), NewSlots[T](t), NewSlots[engine.Record](t)
-	// The step at the stage's start may have run further, while senders were idle.
+	// The step at the stage's start may have run further: on the hub's word, or while senders were idle.
 	root := s.roots[0]
 	s.time = max(s.time, root.time, root.event.lastTime)
 	var v envelope
@@ -166,34 +82,47 @@ func (c Crossing[T]) AttachReceiver(t *Task, downstream func(Place) Receiver[T])
 	s.read = func(r *engine.Record) (input, error) {
 		err := v.parse(r.Value, records.Next())
 		if errors.Is(err, errNoEnvelope) {
-			t.Refuse(&Element{Record: r, Origin: engine.Origin{Partition: t.config.Partition, Offset: -1}}, Malformed, err)
-			return input{sender: -1}, nil
+			t.Refuse(&Element{Record: r, Origin: engine.Origin{Topic: s.topic, Partition: t.config.Partition, Offset: r.Offset}}, Malformed, err)
+			return input{sender: nobody}, nil
 		}
 		if err != nil {
 			return input{}, fmt.Errorf("offset %d of %s: %w", r.Offset, s.topic, err)
 		}
-		if int(v.sender) >= len(s.upstream) {
-			s.grow(int(v.sender) + 1)
-		}
+		in := input{time: v.element.Watermark, sender: u.identify(&v, t.format)}
 		if v.kind >= sourceValue {
 			c.deliver(t, site, &v, values.Next(), next)
+			return in, nil
 		}
 		// A sender that was idle before this task started may have a backlog by now.
-		return input{time: v.element.Watermark, sender: v.sender, idle: v.kind == idleTimeOnly && v.sentAt >= t.config.Now}, nil
+		in.idle = v.kind == idleTimeOnly && v.sentAt >= t.config.Now && u.hearsAll()
+		in.slowest = bytes.Equal(r.Key, slowestKey)
+		if r.Key == nil && u.relay != nil && t.format == engine.ChainFormat {
+			u.relay.oldHeardAt = t.Now
+		}
+		return in, nil
 	}
 }
 
-// grow makes room for partitions that were added to the source after this task started.
-func (s *stage) grow(senders int) {
-	s.upstream = append(s.upstream, slices.Repeat([]upstream{{time: state.BeforeTime}}, senders-len(s.upstream))...)
+// findSource names the topic of an envelope's origin, and returns its stage, or -1 if the plan has lost it.
+func (t *Task) findSource(v *envelope) int {
+	for _, s := range t.stages {
+		if v.format == engine.ChainFormat || s.topic == string(v.sourceTopic) {
+			v.element.Origin.Topic = s.topic
+			return s.index
+		}
+	}
+	v.element.Origin.Topic = string(v.sourceTopic)
+	return -1
 }
 
 var errStepsChanged = errors.New("the steps before the repartition topic changed while this record was in it")
 
 func (c Crossing[T]) deliver(t *Task, site *Site, v *envelope, value *T, next Receiver[T]) {
-	decode := c.Decode
-	if v.kind == sourceValue {
-		decode = c.DecodeSource
+	var decode func([]byte, *T) error
+	if source := t.findSource(v); v.kind == madeValue {
+		decode = c.Decode
+	} else if source >= 0 && source < len(c.DecodeSource) {
+		decode = c.DecodeSource[source]
 	}
 	err := errStepsChanged
 	if decode != nil {

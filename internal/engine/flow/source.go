@@ -16,7 +16,7 @@ const (
 	maxEventTime = 253402300800000 - 1
 )
 
-// Source says how the source topic's records become values.
+// Source says how a source topic's records become values.
 type Source[T any] struct {
 	Decode func(data []byte, into *T) error
 	// EventTime is nil for the Kafka timestamp.
@@ -36,14 +36,15 @@ type sourceReader[T any] struct {
 	keyText []byte
 }
 
-// Attach makes the source the input of stage 0. Downstream attaches what follows it.
-func (s Source[T]) Attach(t *Task, downstream func(Place) Receiver[T]) {
-	next, slots := downstream(Place{stage: t.stages[0]}), NewSlots[T](t)
+// Attach makes the source the input of a stage. Downstream attaches what follows it.
+func (s Source[T]) Attach(t *Task, stage int, downstream func(Place) Receiver[T]) {
+	at := t.stages[stage]
+	next, slots := downstream(Place{stage: at}), NewSlots[T](t)
 	reader := &sourceReader[T]{Source: s, task: t}
-	site := &Site{"source " + t.stages[0].topic}
-	t.stages[0].read = func(r *engine.Record) (input, error) {
+	site := &Site{"source " + at.topic}
+	at.read = func(r *engine.Record) (input, error) {
 		e, value := &reader.element, slots.Next()
-		*e = Element{Record: r, Origin: engine.Origin{Partition: t.config.Partition, Offset: r.Offset}, Seen: state.BeforeTime}
+		*e = Element{Record: r, Origin: engine.Origin{Topic: at.topic, Partition: t.config.Partition, Offset: r.Offset}, Seen: state.BeforeTime}
 		var movesTo int64
 		err := t.Try(site, e, func() (err error) {
 			movesTo, err = reader.read(r, value)

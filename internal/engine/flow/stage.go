@@ -9,30 +9,38 @@ import (
 
 // stage is one input of a task, with its stream time.
 type stage struct {
-	index int
-	topic string
-	time  int64
-	// read is the first pass over one record.
+	index    int
+	topic    string
+	isSource bool
+	time     int64
+	// read is the first pass over one record. It is nil if the topic lacks the task's partition.
 	read   func(*engine.Record) (input, error)
 	inputs []input
 	// roots are the stateful steps with no other between them and the input.
 	roots []*step
-	// upstream has an item for each partition that writes this stage's repartition topic.
-	upstream []upstream
+	// idleness is a source's, and upstream a repartition topic's.
+	idleness idleness
+	upstream *upstream
 }
 
 // input is what the first pass found out about a record.
 type input struct {
 	// time is where a source record moves stream time to, or the stream time of an envelope's sender.
 	time       int64
-	sender     int32
-	idle       bool
 	actionsEnd int
+	sender     senderID
+	idle       bool
+	// slowest says that the hub vouches for it: no other sender is behind this one.
+	slowest bool
 }
 
-type upstream struct {
-	time int64
-	idle bool
+func newStage(index int, planned engine.Stage, restored *engine.Snapshot) *stage {
+	s := &stage{index: index, topic: planned.Topic, isSource: planned.Kind == engine.Source, time: state.BeforeTime}
+	if s.isSource {
+		s.time = restored.SourceTime(index, s.topic)
+		s.idleness = idleness{after: planned.IdleAfter, from: s.time, lastActive: s.time}
+	}
+	return s
 }
 
 // advance moves stream time, and reports whether the timers that fell due have all fired.
@@ -49,36 +57,18 @@ func (s *stage) advance(to int64) bool {
 	return true
 }
 
-// hear notes a sender's stream time, and returns the stage's.
-func (s *stage) hear(in *input) int64 {
-	if in.sender < 0 {
-		return s.time
+// runOn moves a source's stream time on for what a tick says: a silence, or the end of the input.
+func (s *stage) runOn(tick *engine.Tick) {
+	var silent time.Duration
+	if s.index < len(tick.Silent) {
+		silent = tick.Silent[s.index]
 	}
-	u := &s.upstream[in.sender]
-	// Only a sender that may have been the slowest can move the minimum.
-	mayMove := u.time <= s.time || u.idle || in.idle
-	u.time, u.idle = max(u.time, in.time), in.idle
-	if !mayMove {
-		return s.time
+	if s.time = s.idleness.runOn(s.time, silent); tick.End {
+		s.time = endOfTime
 	}
-	_, t := s.slowest()
-	return t
 }
 
-// slowest returns the sender that the stage's time depends on: the slowest that is not idle, or
-// the fastest if all are.
-func (s *stage) slowest() (partition int32, t int64) {
-	best := 0
-	for i, u := range s.upstream {
-		b := s.upstream[best]
-		if b.idle && (!u.idle || u.time > b.time) || !b.idle && !u.idle && u.time < b.time {
-			best = i
-		}
-	}
-	return int32(best), s.upstream[best].time
-}
-
-// idleness runs the source's stream time on while its partition is silent.
+// idleness runs a source's stream time on while its partition is silent.
 type idleness struct {
 	after time.Duration
 	// from is the stream time when the present silence began.

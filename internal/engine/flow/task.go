@@ -2,14 +2,12 @@ package flow
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
-	"github.com/semel/semel/state"
 )
 
 const (
@@ -39,9 +37,13 @@ type Task struct {
 	config   engine.TaskConfig
 	limits   Limits
 	restored engine.Snapshot
-	stages   []*stage
-	steps    []*step
-	senders  []*sender
+	// format is that of the envelopes and snapshots that the task writes.
+	format  int
+	stages  []*stage
+	steps   []*step
+	senders []*sender
+	// junctions holds the Receiver that follows each place where streams merge.
+	junctions map[junction]any
 	// timerHorizon is how long after a record the last window that it leads to may close.
 	timerHorizon int64
 
@@ -68,7 +70,6 @@ type Task struct {
 	// wallTarget is the time up to which processing-time timers are being fired. It stands still
 	// while the task is behind, so that timers that keep setting timers cannot starve the input.
 	wallTarget int64
-	idleness   idleness
 	err        error
 
 	duplicates int64
@@ -88,6 +89,22 @@ type Place struct {
 	after *step
 }
 
+type junction struct {
+	merge int
+	at    Place
+}
+
+// Join attaches what follows a merge once for each place. Streams that parted and meet again with
+// no stateful step between them then share what follows, as they share their stream time.
+func Join[T any](t *Task, merge int, at Place, downstream func() Receiver[T]) Receiver[T] {
+	next, attached := t.junctions[junction{merge, at}].(Receiver[T])
+	if !attached {
+		next = downstream()
+		t.junctions[junction{merge, at}] = next
+	}
+	return next
+}
+
 // NewTask returns a task with no steps yet.
 func NewTask(plan *engine.Plan, config engine.TaskConfig, limits Limits) (*Task, error) {
 	if len(config.Partitions) != len(plan.Stages) || slices.Min(config.Partitions) < 1 {
@@ -97,15 +114,14 @@ func NewTask(plan *engine.Plan, config engine.TaskConfig, limits Limits) (*Task,
 	if err != nil {
 		return nil, err
 	}
-	t := &Task{plan: plan, config: config, limits: limits, pace: newPace(limits, config.Clock), restored: restored, Now: config.Now}
-	for _, s := range plan.Stages {
-		t.stages = append(t.stages, &stage{index: len(t.stages), topic: s.Topic, time: state.BeforeTime})
+	t := &Task{plan: plan, config: config, limits: limits, pace: newPace(limits, config.Clock), restored: restored, format: plan.Format(), Now: config.Now}
+	t.junctions = map[junction]any{}
+	for i, s := range plan.Stages {
+		t.stages = append(t.stages, newStage(i, s, &restored))
 	}
 	for _, s := range plan.Steps {
 		t.timerHorizon += s.Horizon.Milliseconds()
 	}
-	t.stages[0].time = restored.StreamTime
-	t.idleness = idleness{after: plan.IdleAfter, from: restored.StreamTime, lastActive: restored.StreamTime}
 	t.refuse = deferred(t, func(e *Element, r *engine.Refusal) bool {
 		t.deadLetter(e, r)
 		return false
@@ -128,7 +144,11 @@ func (t *Task) deadLetter(e *Element, r *engine.Refusal) {
 		record = &engine.Record{Key: e.original.Key, Value: record.Value, Headers: record.Headers, Timestamp: record.Timestamp, Offset: record.Offset}
 	}
 	t.pace.count(sizeOf(record))
-	t.config.Output.DeadLetter(record, e.Origin, r.Reason, r.Error())
+	detail := r.Error()
+	if e.lacksSource() {
+		detail += engine.TruncatedNote + "the source record to this one of its items"
+	}
+	t.config.Output.DeadLetter(record, e.Origin, r.Reason, detail)
 }
 
 // warn adds a line for the log to the task's report.
@@ -222,8 +242,8 @@ func (t *Task) Process(stageIndex int, records []engine.Record, now int64) (int,
 	consumed, caughtUp := t.apply(s)
 	t.behind = !catchUp(s.roots, s.time) || !caughtUp
 	t.pace.endCall(consumed, t.fired)
-	if stageIndex == 0 && consumed > 0 {
-		t.idleness.interrupt(s.time)
+	if s.isSource && consumed > 0 {
+		s.idleness.interrupt(s.time)
 	}
 	return consumed, t.err
 }
@@ -259,7 +279,7 @@ func (t *Task) apply(s *stage) (consumed int, caughtUp bool) {
 	next := 0
 	for i := range s.inputs {
 		in := &s.inputs[i]
-		if s.index > 0 && !s.advance(s.hear(in)) || t.err != nil {
+		if !s.isSource && !s.advance(s.upstream.hear(in)) || t.err != nil {
 			return i, false
 		}
 		// A record that was only filtered out moves time too.
@@ -267,7 +287,7 @@ func (t *Task) apply(s *stage) (consumed int, caughtUp bool) {
 		for ; next < in.actionsEnd; next++ {
 			accepted = t.actions[next].run(t.actions[next].index, s.time) || accepted
 		}
-		if s.index == 0 && accepted && !s.advance(in.time) {
+		if s.isSource && accepted && !s.advance(in.time) {
 			return i + 1, false
 		}
 		if t.pace.enough() {
@@ -287,10 +307,10 @@ func (t *Task) Tick(tick engine.Tick) error {
 	if !t.behind {
 		t.wallTarget = tick.Now
 	}
-	source := t.stages[0]
-	source.time = t.idleness.runOn(source.time, tick.Silent)
-	if tick.End {
-		source.time = endOfTime
+	for _, s := range t.stages {
+		if s.isSource && s.read != nil {
+			s.runOn(&tick)
+		}
 	}
 	t.behind = !t.catchUpStages()
 	for _, s := range t.steps {
@@ -299,6 +319,11 @@ func (t *Task) Tick(tick engine.Tick) error {
 	t.behind = !t.catchUpStages() || t.behind
 	for _, s := range t.senders {
 		s.announce(tick.Flush)
+	}
+	for _, s := range t.stages {
+		if s.upstream != nil {
+			s.upstream.passOn(t, s.index, tick.Flush)
+		}
 	}
 	t.pace.endCall(0, t.fired)
 	return t.err
@@ -325,45 +350,4 @@ func (t *Task) Horizon() int64 {
 		least = min(least, s.time)
 	}
 	return least
-}
-
-// Snapshot implements engine.Task.
-func (t *Task) Snapshot() (json.RawMessage, error) {
-	snapshot := engine.Snapshot{
-		Format:     engine.SnapshotFormat,
-		StreamTime: t.stages[0].time,
-		Horizon:    t.Horizon(),
-		Steps:      map[string]engine.StepSnapshot{},
-		Senders:    map[string][]int64{},
-	}
-	for _, s := range t.steps {
-		snapshot.Steps[s.name] = s.snapshot()
-	}
-	for _, s := range t.stages {
-		for _, u := range s.upstream {
-			snapshot.Senders[s.topic] = append(snapshot.Senders[s.topic], u.time)
-		}
-	}
-	return json.Marshal(snapshot)
-}
-
-// Report implements engine.Task.
-func (t *Task) Report() engine.Report {
-	report := engine.Report{
-		StreamTime:  t.stages[0].time,
-		Duplicates:  t.duplicates,
-		HotKeyShare: t.hotKeys.share(),
-		Warnings:    t.warnings,
-	}
-	t.duplicates, t.warnings = 0, nil
-	for _, s := range t.steps {
-		if s.event.pending() {
-			wait := engine.Wait{Step: s.name, Partition: t.config.Partition, Time: s.stage.time}
-			if s.stage.index > 0 {
-				wait.Partition, wait.Time = s.stage.slowest()
-			}
-			report.Waiting = append(report.Waiting, wait)
-		}
-	}
-	return report
 }

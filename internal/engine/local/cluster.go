@@ -5,6 +5,7 @@ package local
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
@@ -33,17 +34,18 @@ type Cluster struct {
 }
 
 type member struct {
-	task   engine.Task
-	state  *State
-	silent time.Duration
+	task  engine.Task
+	state *State
+	// silent is by stage.
+	silent []time.Duration
 	// queues has the unread records of this partition of each stage's topic.
 	queues [][]engine.Record
 }
 
-// New starts a task for each partition of the source. Partitions is as in engine.TaskConfig.
+// New starts a task for each partition of the widest source. Partitions is as in engine.TaskConfig.
 func New(plan *engine.Plan, partitions []int32, now int64, output func(Output)) (*Cluster, error) {
 	c := &Cluster{Now: now, plan: plan, partitions: partitions, output: output}
-	for partition := range partitions[0] {
+	for partition := range slices.Max(partitions) {
 		c.members = append(c.members, &member{state: NewState(), queues: make([][]engine.Record, len(partitions))})
 		if err := c.start(partition, nil); err != nil {
 			return nil, err
@@ -54,7 +56,7 @@ func New(plan *engine.Plan, partitions []int32, now int64, output func(Output)) 
 
 func (c *Cluster) start(partition int32, snapshot json.RawMessage) (err error) {
 	m := c.members[partition]
-	m.silent = 0
+	m.silent = make([]time.Duration, len(c.partitions))
 	m.task, err = c.plan.NewTask(engine.TaskConfig{
 		Partition: partition, Partitions: c.partitions, State: m.state, Output: router{c}, Snapshot: snapshot, Now: c.Now,
 	})
@@ -72,6 +74,9 @@ func (c *Cluster) Restart(partition int32) error {
 	return c.start(partition, snapshot)
 }
 
+// Tasks counts the partitions.
+func (c *Cluster) Tasks() int32 { return int32(len(c.members)) }
+
 // Task returns a partition's current task.
 func (c *Cluster) Task(partition int32) engine.Task { return c.members[partition].task }
 
@@ -79,14 +84,16 @@ func (c *Cluster) Task(partition int32) engine.Task { return c.members[partition
 func (c *Cluster) Wait(d time.Duration) {
 	c.Now += d.Milliseconds()
 	for _, m := range c.members {
-		m.silent += d
+		for stage := range m.silent {
+			m.silent[stage] += d
+		}
 	}
 }
 
-// Process runs records of the source. What they send to later stages stays queued.
-func (c *Cluster) Process(partition int32, records []engine.Record) error {
-	c.members[partition].silent = 0
-	return c.run(partition, 0, records)
+// Process runs records of a source. What they send to later stages stays queued.
+func (c *Cluster) Process(partition int32, source int, records []engine.Record) error {
+	c.members[partition].silent[source] = 0
+	return c.run(partition, source, records)
 }
 
 // Deliver runs at most limit of the records queued for a partition of a later stage.
@@ -129,7 +136,8 @@ func (c *Cluster) Tick(partition int32, flush bool) error {
 	return m.task.Tick(engine.Tick{Now: c.Now, Silent: m.silent, Flush: flush, End: c.Ended})
 }
 
-// Settle fires all timers that are due and empties the queues, stage by stage.
+// Settle fires all timers that are due and empties the queues, stage by stage. Partition 0 goes
+// first, since it may pass stream time on to the others.
 func (c *Cluster) Settle() error {
 	for stage := range c.partitions {
 		for partition := range c.partitions[stage] {
@@ -167,9 +175,9 @@ func (r router) Result(record *engine.Record, origin engine.Origin) error {
 	return nil
 }
 
-func (r router) Forward(stage int, partition int32, value []byte) error {
+func (r router) Forward(stage int, partition int32, key, value []byte) error {
 	queue := &r.members[partition].queues[stage]
-	*queue = append(*queue, engine.Record{Value: bytes.Clone(value), Timestamp: r.Now})
+	*queue = append(*queue, engine.Record{Key: bytes.Clone(key), Value: bytes.Clone(value), Timestamp: r.Now})
 	return nil
 }
 

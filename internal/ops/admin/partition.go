@@ -66,6 +66,9 @@ func (p *Partition) StepTime(step string) int64 {
 // latestTime is the stream time of the fastest source partition that feeds this one.
 func (p *Partition) latestTime() int64 {
 	latest := p.Snapshot.StreamTime
+	if p.Snapshot.Newest != 0 {
+		latest = max(latest, p.Snapshot.Newest)
+	}
 	for _, times := range p.Snapshot.Senders {
 		for _, t := range times {
 			latest = max(latest, t)

@@ -74,12 +74,12 @@ func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
 }
 
 func (r *replayer) add(ctx context.Context, letter *Letter) error {
-	topic, origin := engine.ParseSource(letter.Source)
+	origin := engine.ParseSource(letter.Source)
 	record, skipped := letter.Record, ""
 	switch {
 	case letter.Replayed:
 		skipped = "replayed before"
-	case topic != r.source.Name || origin.Offset < 0 || origin.Partition >= r.source.Partitions:
+	case origin.Topic != r.source.Name || origin.Offset < 0 || origin.Partition >= r.source.Partitions:
 		skipped = "not a record of the source topic"
 	case strings.Contains(letter.Detail, engine.TruncatedNote) || r.Pipeline.Source.Time == nil:
 		// The letter lacks some of the bytes, or the Kafka timestamp that is the event time.

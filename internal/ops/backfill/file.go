@@ -109,7 +109,7 @@ func (f File) read(ctx context.Context, j *job, note json.RawMessage) (err error
 		return err
 	}
 	j.chunk.tally.LoadedBefore = start.Rows
-	probe := plan.NewProbe()
+	probe := plan.NewProbe(0)
 	for atEnd := false; !atEnd; {
 		err := fill(j, reader, probe)
 		if atEnd = errors.Is(err, io.EOF); err != nil && !atEnd {

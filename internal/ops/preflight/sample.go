@@ -32,7 +32,7 @@ type sample struct {
 }
 
 func sampleInput(ctx context.Context, client *admin.Client) []Finding {
-	s := sample{plan: client.Plan, probe: client.Plan.NewProbe(), flaws: map[string]flaw{}, partitionOf: map[string]int32{}}
+	s := sample{plan: client.Plan, probe: client.Plan.NewProbe(0), flaws: map[string]flaw{}, partitionOf: map[string]int32{}}
 	source, err := client.Source(ctx)
 	if err == nil {
 		err = client.Sample(ctx, source, s.take)
@@ -77,7 +77,7 @@ func (s *sample) take(partition int32, r *engine.Record) error {
 			note(scattered, fmt.Sprintf("%.80q is on partition %d too", wanted, first))
 		}
 		if !bytes.Equal(wanted, r.Key) {
-			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", r.Key, s.plan.KeyedBy, wanted))
+			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", r.Key, s.plan.Stages[0].KeyedBy, wanted))
 		}
 	})
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {

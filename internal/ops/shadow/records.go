@@ -58,7 +58,7 @@ func (m *recordMatcher) prepare(ctx context.Context) (time.Time, error) {
 	}
 	m.answered = [2][]int64{make([]int64, source.Partitions), make([]int64, source.Partitions)}
 	var decoded []byte
-	probe, oldest := m.live.Plan.NewProbe(), time.Now().UnixMilli()
+	probe, oldest := m.live.Plan.NewProbe(0), time.Now().UnixMilli()
 	for partition := range source.Partitions {
 		start, end, err := kafka.Bounds(ctx, m.live.Cluster, source.Name, partition)
 		if err != nil {

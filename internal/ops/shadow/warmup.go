@@ -32,7 +32,7 @@ func (c *comparison) findWarmEnd(ctx context.Context, backfilled bool) (int64, e
 	if err != nil {
 		return 0, err
 	}
-	began, probe := int64(math.MinInt64), c.live.Plan.NewProbe()
+	began, probe := int64(math.MinInt64), c.live.Plan.NewProbe(0)
 	for partition := range source.Partitions {
 		start, end, err := kafka.Bounds(ctx, c.live.Cluster, source.Name, partition)
 		if start = max(start, at(c.trial.Source, partition)); err == nil {

@@ -124,8 +124,8 @@ func (o output) Result(r *engine.Record, _ engine.Origin) error {
 	return nil
 }
 
-func (o output) Forward(stage int, _ int32, value []byte) error {
-	o.forwarded[stage] = append(o.forwarded[stage], engine.Record{Value: bytes.Clone(value)})
+func (o output) Forward(stage int, _ int32, key, value []byte) error {
+	o.forwarded[stage] = append(o.forwarded[stage], engine.Record{Key: bytes.Clone(key), Value: bytes.Clone(value)})
 	return nil
 }
 

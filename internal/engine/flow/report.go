@@ -1,0 +1,71 @@
+package flow
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/semel/semel/internal/engine"
+)
+
+// Snapshot implements engine.Task.
+func (t *Task) Snapshot() (json.RawMessage, error) {
+	snapshot := engine.Snapshot{
+		Format:     t.format,
+		StreamTime: t.stages[0].time,
+		Horizon:    t.Horizon(),
+		Newest:     t.restored.Newest,
+		Steps:      map[string]engine.StepSnapshot{},
+		Senders:    map[string][]int64{},
+	}
+	if t.format != engine.ChainFormat {
+		snapshot.Sources = map[string]int64{}
+	}
+	for _, s := range t.steps {
+		snapshot.Steps[s.name] = s.snapshot()
+	}
+	for _, s := range t.stages {
+		if s.upstream != nil {
+			s.upstream.save(t, s, &snapshot)
+		} else if s.isSource && snapshot.Sources != nil {
+			snapshot.Sources[s.topic] = s.time
+		}
+	}
+	return json.Marshal(snapshot)
+}
+
+// Report implements engine.Task.
+func (t *Task) Report() engine.Report {
+	report := engine.Report{
+		StreamTimes: make([]int64, len(t.stages)),
+		Duplicates:  t.duplicates,
+		HotKeyShare: t.hotKeys.share(),
+		Warnings:    t.warnings,
+	}
+	t.duplicates, t.warnings = 0, nil
+	for i, s := range t.stages {
+		report.StreamTimes[i] = s.time
+	}
+	for _, s := range t.steps {
+		if wait, waits := t.waitOf(s); waits {
+			report.Waiting = append(report.Waiting, wait)
+		}
+	}
+	return report
+}
+
+func (t *Task) waitOf(s *step) (wait engine.Wait, waits bool) {
+	u := s.stage.upstream
+	switch {
+	case u == nil:
+		return engine.Wait{Step: s.name, Stage: s.stage.index, Partition: t.config.Partition, Time: s.stage.time, HasTimer: true}, s.event.pending()
+	case s.event.pending():
+		wait = u.waitOf(s)
+		wait.HasTimer = true
+		return wait, true
+	case t.config.Partition != hub:
+		// All partitions wait for the same sender, and one complaint is enough.
+		return wait, false
+	}
+	planned := &t.plan.Steps[slices.IndexFunc(t.plan.Steps, func(p engine.Step) bool { return p.Name == s.name })]
+	return u.waitOf(s), u.heldBackBy(planned.Horizon.Milliseconds())
+}

@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"slices"
+	"time"
+)
+
+// StageKind says who writes a stage's topic.
+type StageKind int
+
+const (
+	// Source is a user's topic. Semel only ever reads it.
+	Source StageKind = iota
+	// Repartition is a topic that semel creates, writes, reads and trims.
+	Repartition
+)
+
+// Stage is a topic, and the steps that its records reach without passing through Kafka again.
+type Stage struct {
+	Kind  StageKind
+	Topic string
+	// KeyedBy names the field that a source's Kafka key holds, if any.
+	KeyedBy string
+	// IdleAfter is zero unless a source's partitions may go idle.
+	IdleAfter time.Duration
+	// Parents write a repartition topic. Its stream time waits for every partition of each.
+	Parents []Parent
+}
+
+// Parent is a place in an earlier stage that has a stream time of its own: the source itself, or
+// the output of a stateful step, which may lie behind.
+type Parent struct {
+	Stage int
+	// Name is stored: it is the source's topic, or the StepParent of the step.
+	Name string
+}
+
+// StepParent is the name of a stateful step as a Parent. No topic can have it.
+func StepParent(step string) string { return "step:" + step }
+
+// StagesOf lists the stages of a kind, by their index.
+func (p *Plan) StagesOf(kind StageKind) (stages []int) {
+	for i := range p.Stages {
+		if p.Stages[i].Kind == kind {
+			stages = append(stages, i)
+		}
+	}
+	return stages
+}
+
+// TopicsOf lists the topics of the stages of a kind.
+func (p *Plan) TopicsOf(kind StageKind) (topics []string) {
+	for _, stage := range p.StagesOf(kind) {
+		topics = append(topics, p.Stages[stage].Topic)
+	}
+	return topics
+}
+
+// StageOf returns the stage that reads a topic, or -1.
+func (p *Plan) StageOf(topic string) int {
+	for i := range p.Stages {
+		if p.Stages[i].Topic == topic {
+			return i
+		}
+	}
+	return -1
+}
+
+// FollowsSourceKey reports whether a stage keeps state where its source's producer puts each key.
+func (p *Plan) FollowsSourceKey(stage int) bool {
+	return p.Stages[stage].KeyedBy != "" && slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Stage == stage })
+}
+
+// RunsOnInSilence reports whether a stage's stream time moves on when no record comes, because every
+// source that feeds it may go idle.
+func (p *Plan) RunsOnInSilence(stage int) bool {
+	if p.Stages[stage].Kind == Source {
+		return p.Stages[stage].IdleAfter > 0
+	}
+	return !slices.ContainsFunc(p.Stages[stage].Parents, func(parent Parent) bool { return !p.RunsOnInSilence(parent.Stage) })
+}
+
+// The formats of markers, snapshots and envelopes.
+const (
+	// ChainFormat names no source and no parent, since there is only one of each.
+	ChainFormat = 1
+	// GraphFormat names them.
+	GraphFormat = 2
+)
+
+// Format is the oldest format that can hold the plan. Writing no newer one lets a pipeline go back
+// to an earlier release.
+func (p *Plan) Format() int {
+	if len(p.StagesOf(Source)) > 1 || slices.ContainsFunc(p.Stages, func(s Stage) bool { return len(s.Parents) > 1 }) {
+		return GraphFormat
+	}
+	return ChainFormat
+}
