@@ -71,7 +71,7 @@ type Config struct {
 	Hooks  Hooks
 }
 
-// Start is a position in the source topic. The zero value is its earliest record.
+// Start is a position in each source topic. The zero value is its earliest record.
 type Start struct {
 	// Latest skips all that the topic holds.
 	Latest bool
@@ -106,7 +106,7 @@ func (c Config) check(plan *engine.Plan) error {
 	if plan.HasResults != (len(c.Sinks) > 0) {
 		problems = append(problems, errors.New("a topology that ends in ToSinks and Config.Sinks need each other; set both or neither"))
 	}
-	if c.DeadLetterTopic == plan.Stages[0].Topic {
+	if plan.StageOf(c.DeadLetterTopic) >= 0 {
 		problems = append(problems, errors.New("dead letters would be read again as input; give them a topic of their own"))
 	}
 	for _, step := range plan.Steps {

@@ -47,7 +47,7 @@ func (f *feed) run() error {
 	}
 	defer fetcher.Close()
 	var pace wait.Backoff
-	for f.stage > 0 || f.next < f.ends.of(f.partition) {
+	for f.next < f.end() {
 		d, err := f.fetch(fetcher)
 		if f.reading.Err() != nil {
 			return nil
@@ -76,19 +76,25 @@ func (f *feed) run() error {
 	return nil
 }
 
+// end is the offset at which to stop, which only a source has, under Config.UntilEnd.
+func (f *feed) end() int64 { return f.ends[f.stage].of(f.partition) }
+
 func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 	size := min(max(f.perTask(fetchBytes), leastFetch), mostFetch)
+	if f.plan.Stages[f.stage].Kind == engine.Repartition {
+		// It reads faster than the sources write, so that the topic stays short.
+		size = size * (2*len(f.plan.Stages[f.stage].Parents) + 1) / 2
+	}
 	d := delivery{stage: f.stage, askedAt: time.Now()}
-	// A later stage reads faster, so that the repartition topic stays short.
 	fetched, err := fetcher.Fetch(f.reading, kafka.FetchRequest{
 		Topic: f.topics.Stages[f.stage], Partition: f.partition, Offset: f.next,
-		MaxBytes: int32(size + size*min(f.stage, 1)/2), Wait: f.fetchWait(),
+		MaxBytes: int32(size), Wait: f.fetchWait(),
 	})
 	if err != nil {
 		return d, err
 	}
 	d.fetched, d.backlog = fetched, fetched.Next < fetched.End && len(fetched.Records) > 0
-	if end := f.ends.of(f.partition); f.stage == 0 && fetched.Next >= end {
+	if end := f.end(); fetched.Next >= end {
 		past, _ := slices.BinarySearchFunc(fetched.Records, end, func(r engine.Record, end int64) int { return int(r.Offset - end) })
 		fetched.Records, fetched.Next, d.backlog = fetched.Records[:past], end, false
 	}
@@ -106,16 +112,17 @@ func (f *feed) fetchWait() time.Duration {
 
 func (f *feed) report(d delivery, err error) {
 	f.update(func() {
-		if err != nil && f.levels.feedFault == nil {
-			f.log.Warn("cannot read the input; trying again", zap.Error(err))
+		in := &f.levels.inputs[f.stage]
+		if err != nil && in.fault == nil {
+			f.log.Warn("cannot read the input; trying again", zap.String("topic", f.plan.Stages[f.stage].Topic), zap.Error(err))
 		}
-		if f.levels.feedFault = err; d.fetched != nil && f.stage == 0 {
-			f.levels.sourceEnd = d.fetched.End
+		if in.fault = err; d.fetched != nil {
+			in.end = d.fetched.End
 		}
 	})
 }
 
-// silence measures how long the source partition has been caught up with nothing new. It counts only
+// silence measures how long a source partition has been caught up with nothing new. It counts only
 // what the broker has confirmed: not a backlog, an outage, or a pause of this process.
 type silence struct{ since, until time.Time }
 

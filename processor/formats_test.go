@@ -26,9 +26,13 @@ var writeFixture = flag.String("write-fixture", "", "save this release's topics 
 type keptRun struct {
 	t      *testing.T
 	broker *simulation.Broker
+	// holdRepartitions leaves envelopes unread.
+	holdRepartitions bool
 }
 
-func newKeptRun(t *testing.T) keptRun { return keptRun{t, simulation.NewBroker(simulation.NewDice(1))} }
+func newKeptRun(t *testing.T) keptRun {
+	return keptRun{t: t, broker: simulation.NewBroker(simulation.NewDice(1))}
+}
 
 func (k keptRun) check(err error) {
 	k.t.Helper()
@@ -52,15 +56,21 @@ func (k keptRun) runToEnd() error {
 		topology.Distinct("exact", user), topology.DistinctBloom("bloom", user, 100, 0.001), topology.DistinctHLL("hll", user),
 		topology.Count[visit]("count"), topology.Sum("sum", id), topology.Min("min", id), topology.Max("max", id),
 	).To("out", topology.JSON[topology.Result[topology.Values]]())
+	return k.run(k.t.Context(), b)
+}
+
+func (k keptRun) run(ctx context.Context, b *topology.Builder) error {
 	built, err := b.Build()
 	k.check(err)
 	healthy := new(simulation.Health)
 	store := simulation.NewStore(simulation.NewDice(1), "empty", true).Connect(healthy)
 	p, err := New(built, Config{Brokers: []string{"simulated"}, Instance: "a", UntilEnd: true, Stores: []state.Store{store}})
 	k.check(err)
-	p.dial = func(context.Context) (kafka.Cluster, error) { return k.broker.Connect(healthy), nil }
+	p.dial = func(context.Context) (kafka.Cluster, error) {
+		return heldRepartitions{k.broker.Connect(healthy), k.holdRepartitions}, nil
+	}
 	defer time.Sleep(2 * simulation.LongestDelay)
-	return p.Run(k.t.Context())
+	return p.Run(ctx)
 }
 
 // The fixtures are never rewritten. A new format gets a new one beside them.
@@ -75,9 +85,7 @@ func TestChangelogsOfEarlierReleasesOpen(t *testing.T) {
 			k.send("bob", "京|home", 20*time.Second)
 			k.send("bob", "京|home", 21*time.Second)
 			k.check(k.runToEnd())
-			text, err := json.MarshalIndent(k.broker.Save(), "", " ")
-			k.check(err)
-			k.check(os.WriteFile(*writeFixture, text, 0o600))
+			k.save(*writeFixture)
 		})
 	}
 	for _, fixture := range fixtures {
@@ -97,6 +105,12 @@ func TestChangelogsOfEarlierReleasesOpen(t *testing.T) {
 	}
 }
 
+func (k keptRun) save(fixture string) {
+	text, err := json.MarshalIndent(k.broker.Save(), "", " ")
+	k.check(err)
+	k.check(os.WriteFile(fixture, text, 0o600))
+}
+
 func loadKeptRun(t *testing.T, fixture string) keptRun {
 	k := newKeptRun(t)
 	text, err := os.ReadFile(fixture)
@@ -109,12 +123,12 @@ func loadKeptRun(t *testing.T, fixture string) keptRun {
 }
 
 func TestANewerChangelogIsRefused(t *testing.T) {
-	for key, value := range map[string]string{"marker": `{"format": 2}`, "pack/1/0": "\x02\x00\x00\x00\x00\x00\x00\x00\x01"} {
+	for key, value := range map[string]string{"marker": `{"format": 3}`, "pack/1/0": "\x03\x00\x00\x00\x00\x00\x00\x00\x01"} {
 		synctest.Test(t, func(t *testing.T) {
 			k := loadKeptRun(t, "testdata/topics-v1.json")
 			k.broker.Produce("job.changelog", 0, []byte(key), []byte(value))
-			if err := k.runToEnd(); !errors.Is(err, txn.ErrRefused) || !strings.Contains(err.Error(), "format 2") {
-				t.Errorf("a %s of format 2 gave: %v", key, err)
+			if err := k.runToEnd(); !errors.Is(err, txn.ErrRefused) || !strings.Contains(err.Error(), "format 3") {
+				t.Errorf("a %s of format 3 gave: %v", key, err)
 			}
 		})
 	}

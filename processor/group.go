@@ -9,15 +9,26 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/txn"
 )
+
+// taskTopic has a partition for each task. With one source, it is that source, as in every earlier
+// release. Of several, any may come to be the widest, and the changelog is always kept as wide.
+func taskTopic(plan *engine.Plan) string {
+	if sources := plan.TopicsOf(engine.Source); len(sources) == 1 {
+		return sources[0]
+	}
+	return txn.ChangelogTopic(plan.Name)
+}
 
 func (p *Processor) join(ctx context.Context) (err error) {
 	// The lock holds the callbacks back until the group is set.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.group, err = p.cluster.Join(kafka.GroupConfig{
-		Group: p.plan.Name, Instance: p.cfg.Instance, Topic: p.plan.Stages[0].Topic, SessionTimeout: p.cfg.SessionTimeout,
+		Group: p.plan.Name, Instance: p.cfg.Instance, Topic: taskTopic(p.plan), SessionTimeout: p.cfg.SessionTimeout,
 		Assigned: func(partitions []int32) { p.assigned(ctx, partitions) },
 		Revoked:  func(partitions []int32) { p.release(partitions, (*task).finish, "handed partitions over") },
 		Lost:     func(partitions []int32) { p.release(partitions, (*task).abandon, "lost partitions") },

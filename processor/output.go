@@ -1,7 +1,6 @@
 package processor
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -127,7 +126,9 @@ func (o *output) Forward(stage int, partition int32, key, value []byte) error {
 }
 
 func (o *output) DeadLetter(r *engine.Record, origin engine.Origin, reason, detail string) {
-	origin.Topic = cmp.Or(origin.Topic, o.topics.Stages[0].Name)
+	if origin.Topic == "" {
+		origin.Topic = o.ownOrigin()
+	}
 	topic, source := &o.topics.DeadLetters, o.sourceOf(origin)
 	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "…"
@@ -155,6 +156,15 @@ func (o *output) DeadLetter(r *engine.Record, origin engine.Origin, reason, deta
 	if len(o.counts.Examples) < maxExamples {
 		o.counts.Examples = append(o.counts.Examples, DeadLetter{Reason: reason, Detail: detail, Source: string(source)})
 	}
+}
+
+// ownOrigin is the topic to name for a value that no single record gave, such as a window's result. Its
+// partition is the task's, which of several sources only some may have.
+func (o *output) ownOrigin() string {
+	if sources := o.topics.Of(engine.Source); len(sources) == 1 {
+		return sources[0].Name
+	}
+	return o.topics.Changelog.Name
 }
 
 // truncated keeps the key and the headers as far as each fits a quarter of the room.

@@ -1,6 +1,6 @@
 // Package processor runs a topology on Kafka, exactly once.
 //
-// A task reads one partition. Its outputs, dead letters, state changes and input offsets go into one
+// A task reads one partition of each input. Its outputs, dead letters, state changes and input offsets go into one
 // Kafka transaction, which is the only commit: stores and database sinks follow it. Any number of
 // instances share the partitions, and may start, stop or crash at any moment.
 package processor
@@ -42,8 +42,8 @@ type Processor struct {
 	cluster kafka.Cluster
 	group   kafka.Group
 	stop    context.CancelCauseFunc
-	// ends is where the source stops. It is nil unless Config.UntilEnd is set.
-	ends ends
+	// ends is where each source stops, by stage. It is nil unless Config.UntilEnd is set.
+	ends map[int]ends
 
 	topics atomic.Pointer[txn.Topics]
 	// describing lets one refresh of the topics run at a time. The last good one began at describedAt.

@@ -6,18 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
-	"github.com/semel/semel/state"
 	"github.com/semel/semel/txn"
 )
 
-// restore builds a session from the changelog and the stores alone. Nothing that an earlier session
-// held in memory, and nothing that the group has stored, has a say.
+// restore builds a session from the changelog and the stores alone. It uses nothing that an earlier
+// session held in memory, and not the group's offsets either.
 func (t *task) restore(ctx context.Context) (*session, error) {
 	began := time.Now()
 	topics, err := t.refreshTopics(ctx)
@@ -32,7 +31,7 @@ func (t *task) restore(ctx context.Context) (*session, error) {
 		if err != nil {
 			return nil, err
 		}
-		if partition == nil || head.Marker.Inputs[0].Offset == txn.NotStarted {
+		if partition == nil || lacksSource(head.Marker, t.plan) {
 			if err := t.begin(ctx, topics, log, head); err != nil {
 				return nil, err
 			}
@@ -50,8 +49,8 @@ func (t *task) restore(ctx context.Context) (*session, error) {
 	}
 }
 
-// checkCurrent fails if another instance has committed since the head was read. That one may have
-// consumed and trimmed the input, so a refusal that rests on the head means nothing.
+// checkCurrent fails if another instance has committed since the head was read. Say the head has
+// offset 100, and the other has since read to 200 and trimmed the topic: 100 is gone, yet nothing was lost.
 func checkCurrent(ctx context.Context, log txn.Changelog, head txn.Head) error {
 	_, end, err := log.Bounds(ctx)
 	if err != nil {
@@ -64,57 +63,13 @@ func checkCurrent(ctx context.Context, log txn.Changelog, head txn.Head) error {
 	return err
 }
 
-// begin commits a partition's first marker, before any record is read. Otherwise a crash would make
-// "start: latest" mean a later place.
-func (t *task) begin(ctx context.Context, topics *txn.Topics, log txn.Changelog, head txn.Head) error {
-	source := topics.Stages[0]
-	note, err := t.cluster.OffsetNote(ctx, t.plan.Name, source.Name, t.partition)
-	if err != nil {
-		return err
-	}
-	if strings.HasPrefix(note, txn.OffsetNotePrefix) && note != txn.OffsetNote(log.Topic) {
-		return txn.Refuse(fmt.Sprintf("the changelog %s was deleted or recreated, and the state and input position went with it; "+
-			"run `semel reset` to say where to go on", log.Topic.Name))
-	}
-	firstPartitions, err := t.firstPartitions(ctx, log, source)
-	if err != nil {
-		return err
-	}
-	at := int64(kafka.Earliest)
-	if t.partition < firstPartitions {
-		at = kafka.Position(t.cfg.Start.Latest, t.cfg.Start.Time)
-	}
-	offset, err := t.cluster.Offset(ctx, source.Name, t.partition, at)
-	if err != nil {
-		return err
-	}
-	marker := txn.Marker{Horizon: state.BeforeTime, FirstPartitions: firstPartitions, Inputs: []txn.Input{txn.InputAt(source, offset)}}
-	if head.Marker != nil {
-		marker = *head.Marker
-		marker.Inputs = slices.Concat([]txn.Input{txn.InputAt(source, offset)}, marker.Inputs[1:])
-	}
-	return t.commitFirst(ctx, log, head.End, marker)
-}
-
-// firstPartitions asks partition 0 how many there were at the first run.
-func (t *task) firstPartitions(ctx context.Context, log txn.Changelog, source kafka.Topic) (int32, error) {
-	if log.Partition = 0; t.partition == 0 || t.cfg.Start == (Start{}) {
-		return source.Partitions, nil
-	}
-	head, err := log.Head(ctx)
-	if err != nil || head.Marker == nil {
-		return source.Partitions, err
-	}
-	return head.Marker.FirstPartitions, nil
-}
-
 // resume brings a stored marker up to date with the topology and its topics, or refuses. The first
 // inputs of the result are the stages, in order.
 func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker) (txn.Marker, error) {
-	if before, now := marker.Inputs[0].Topic, topics.Stages[0].Name; before != now {
-		return marker, txn.Refuse(fmt.Sprintf("the source topic changed from %s to %s, so the stored offsets mean nothing; "+
-			"run `semel reset`, or give the pipeline a new name", before, now))
+	if err := marker.CheckSources(t.plan); err != nil {
+		return marker, err
 	}
+	marker.SetSources(t.plan, storedSources(&marker, t.plan))
 	if err := marker.AdoptSteps(t.plan); err != nil {
 		return marker, err
 	}
@@ -147,10 +102,10 @@ func (t *task) resumeInput(ctx context.Context, marker *txn.Marker, stage int, t
 	case stored && in.ID != topic.ID.String():
 		return in, txn.Refuse(fmt.Sprintf("the topic %s was deleted and recreated, so the stored offset %d means nothing; "+
 			"run `semel reset` to say where to go on", topic.Name, in.Offset))
-	case stored && in.Partitions != topic.Partitions && stage > 0:
+	case stored && in.Partitions != topic.Partitions && t.plan.Stages[stage].Kind == engine.Repartition:
 		return in, txn.Refuse(fmt.Sprintf("the partition count of %s changed from %d to %d, so keys have moved away from their state; "+
 			"run `semel reset`", topic.Name, in.Partitions, topic.Partitions))
-	case stored && in.Partitions != topic.Partitions && txn.FollowsSourceKey(t.plan):
+	case stored && in.Partitions != topic.Partitions && t.plan.FollowsSourceKey(stage):
 		return in, txn.PartitionsChanged(topic, in.Partitions)
 	case t.partition >= topic.Partitions:
 		return txn.InputAt(topic, 0), nil

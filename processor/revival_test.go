@@ -90,9 +90,8 @@ func TestOldStateThatMayBeGoneIsRefused(t *testing.T) {
 		"outlasted the retention": func(*world) { time.Sleep(7*day + time.Minute) },
 		"has lost live state": func(w *world) {
 			time.Sleep(5 * day)
-			for partition := range int32(sourcePartitions) {
-				log := w.broker.Committed("job.changelog")[partition]
-				w.must(w.broker.Connect(new(simulation.Health)).Trim(w.t.Context(), "job.changelog", partition, log[len(log)-1].Offset))
+			for partition, log := range w.broker.Committed("job.changelog") {
+				w.must(w.broker.Connect(new(simulation.Health)).Trim(w.t.Context(), "job.changelog", int32(partition), log[len(log)-1].Offset))
 			}
 		},
 	} {

@@ -44,7 +44,8 @@ type session struct {
 	access   *overlay.Access
 	output   *output
 	progress progress
-	silence  silence
+	// silences is by stage.
+	silences []silence
 	renewal  renewal
 	stalls   stalls
 }
@@ -56,7 +57,7 @@ func (t *task) newSession(topics *txn.Topics, log txn.Changelog, state *overlay.
 	s.reading, stopReading = context.WithCancelCause(t.working)
 	context.AfterFunc(s.alive, func() { stopReading(context.Cause(s.alive)) })
 
-	s.ledger = ledger{marker: marker, known: known}
+	s.ledger, s.silences = ledger{marker: marker, known: known}, make([]silence, len(topics.Stages))
 	s.access = state.Access(s.reading, func() func() { return t.waiting(state.Obstacles) })
 	s.output = newOutput(topics, t.partition)
 	s.progress = progress{mark: state.Seal(), snapshot: marker.Engine, horizon: marker.Horizon, behind: marker.Behind}
@@ -80,8 +81,6 @@ func (t *task) newSession(topics *txn.Topics, log txn.Changelog, state *overlay.
 	}
 	return s, nil
 }
-
-func (s *session) stages() int { return len(s.topics.Stages) }
 
 // run returns what ended the session.
 func (s *session) run() error {
@@ -113,7 +112,12 @@ func (s *session) run() error {
 	}
 	s.abort(err)
 	helpers.Wait()
-	s.update(func() { s.levels.session, s.levels.feedFault = nil, nil })
+	s.update(func() {
+		s.levels.session = nil
+		for stage := range s.levels.inputs {
+			s.levels.inputs[stage].fault = nil
+		}
+	})
 	return context.Cause(s.alive)
 }
 
@@ -151,9 +155,7 @@ func (s *session) windDown() {
 }
 
 func (s *session) consume(d delivery, ticks <-chan time.Time) error {
-	if d.stage == 0 {
-		s.silence.hear(d)
-	}
+	s.silences[d.stage].hear(d)
 	if d.fetched == nil {
 		return nil
 	}
@@ -164,7 +166,7 @@ func (s *session) consume(d delivery, ticks <-chan time.Time) error {
 		if err != nil {
 			return err
 		}
-		if d.stage == 0 {
+		if s.plan.Stages[d.stage].Kind == engine.Source {
 			s.output.counts.In += int64(consumed)
 		}
 		if records = records[consumed:]; len(records) == 0 {
@@ -211,8 +213,8 @@ func (s *session) tick(force bool) error {
 
 func (s *session) fireTimers() error {
 	tick := engine.Tick{Now: time.Now().UnixMilli(), Flush: s.ends != nil}
-	if s.ends == nil && s.plan.Stages[0].IdleAfter > 0 {
-		tick.Silent = []time.Duration{s.silence.length()}
+	for stage := 0; s.ends == nil && stage < len(s.silences); stage++ {
+		tick.Silent = append(tick.Silent, s.silences[stage].length())
 	}
 	defer s.timeCall()()
 	return s.engine.Tick(tick)
@@ -221,7 +223,7 @@ func (s *session) fireTimers() error {
 // settle hands the work so far to the committer, fires overdue timers, and waits for memory.
 func (s *session) settle(force bool) error {
 	// A marker at the end of the input must vouch that its stream time has gone downstream.
-	if s.ends != nil && s.stages() > 1 {
+	if s.ends != nil && len(s.plan.StagesOf(engine.Repartition)) > 0 {
 		if err := s.fireTimers(); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
@@ -36,13 +37,10 @@ func (s *session) cut(w work) (*share, error) {
 	marker.Instance = s.cfg.Instance
 	marker.Serving, _ = s.stores.Serving()
 	marker.Inputs = slices.Clone(marker.Inputs)
-	var offsets []kafka.Offset
 	for stage, offset := range w.offsets {
-		in := &marker.Inputs[stage]
-		if in.Offset = offset; s.partition < in.Partitions {
-			offsets = append(offsets, kafka.Offset{Topic: in.Topic, Partition: s.partition, Next: offset})
-		}
+		marker.Inputs[stage].Offset = offset
 	}
+	offsets := groupOffsets(marker.Inputs[:len(w.offsets)], s.partition)
 	if len(w.refused) > 0 {
 		refused := map[string][]int64{}
 		maps.Copy(refused, marker.Refused)
@@ -74,7 +72,17 @@ func (s *session) cut(w work) (*share, error) {
 	return sh, nil
 }
 
-// commitFirst commits a partition's first marker, and waits for the outcome.
+// groupOffsets gives the group a task's position in those of the topics that have its partition.
+func groupOffsets(inputs []txn.Input, partition int32) (offsets []kafka.Offset) {
+	for _, in := range inputs {
+		if partition < in.Partitions {
+			offsets = append(offsets, kafka.Offset{Topic: in.Topic, Partition: partition, Next: in.Offset})
+		}
+	}
+	return offsets
+}
+
+// commitFirst commits a marker that has just been given its sources, and waits for the outcome.
 func (t *task) commitFirst(ctx context.Context, log txn.Changelog, known int64, marker txn.Marker) error {
 	marker.Version = marker.NextVersion(time.Now())
 	encoded, err := marker.Encode()
@@ -87,7 +95,7 @@ func (t *task) commitFirst(ctx context.Context, log txn.Changelog, known int64, 
 	t.firstMarkers = append(t.firstMarkers, &share{
 		part: txn.Part{
 			Log: log, Changes: log.NewWriter(marker.Version).Close(encoded), Known: known, Lease: t.lease,
-			Offsets: []kafka.Offset{{Topic: marker.Inputs[0].Topic, Partition: t.partition, Next: marker.Inputs[0].Offset}},
+			Offsets: groupOffsets(marker.Inputs[:len(t.plan.StagesOf(engine.Source))], t.partition),
 		},
 		ended: func(err error) { outcome = err; close(ended) },
 	})

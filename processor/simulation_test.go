@@ -26,9 +26,8 @@ var (
 )
 
 const (
-	sourcePartitions = 3
-	rounds           = 12
-	sessionTimeout   = 2 * time.Second
+	rounds         = 12
+	sessionTimeout = 2 * time.Second
 )
 
 // TestSimulation runs the real processor, overlay and engine through seeded faults. A seed fixes the
@@ -96,7 +95,9 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if w.job.Window != nil {
 		w.sinks = []*simulation.Sink{simulation.NewSink(dice, "mysql"), simulation.NewSink(dice, "redis")}
 	}
-	w.must(w.broker.Connect(new(simulation.Health)).Create(t.Context(), kafka.NewTopic{Name: "in", Partitions: sourcePartitions}))
+	for _, source := range w.job.sources {
+		w.must(w.broker.Connect(new(simulation.Health)).Create(t.Context(), source))
+	}
 	return w
 }
 

@@ -27,8 +27,11 @@ func (s *session) observe(report engine.Report) {
 	}
 	s.stalls.waiting = report.Waiting
 	s.update(func() {
-		if s.levels.hotKeyShare = report.HotKeyShare; report.StreamTimes[0] != state.BeforeTime {
-			s.levels.streamTime = time.UnixMilli(report.StreamTimes[0]).UTC()
+		s.levels.hotKeyShare = report.HotKeyShare
+		for stage, streamTime := range report.StreamTimes {
+			if streamTime != state.BeforeTime {
+				s.levels.inputs[stage].streamTime = time.UnixMilli(streamTime).UTC()
+			}
 		}
 	})
 }

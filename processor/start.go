@@ -50,7 +50,7 @@ func (p *Processor) survey(ctx context.Context) error {
 	if _, err := p.readFailover(ctx); err != nil || !p.cfg.UntilEnd {
 		return err
 	}
-	p.ends, err = endsOf(ctx, p.cluster, topics.Stages[0])
+	p.ends, err = p.sourceEnds(ctx, topics)
 	return err
 }
 

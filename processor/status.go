@@ -1,11 +1,18 @@
 package processor
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+)
 
 // Status is what one instance is doing.
 type Status struct {
 	Pipeline string `json:"pipeline"`
 	Instance string `json:"instance"`
+	// Sources are the topics that the pipeline reads.
+	Sources []string `json:"sources"`
 	// Ready is true while the instance is in the group, and every task has restored its state
 	// and waits for no server.
 	Ready bool `json:"ready"`
@@ -34,10 +41,9 @@ type PartitionStatus struct {
 	// Phase is "restoring", "running" or "waiting", and Reason says what it waits for.
 	Phase  string `json:"phase"`
 	Reason string `json:"reason,omitempty"`
-	// Offset is the next source offset, as committed. Lag is how far the source is ahead of it.
-	Offset int64 `json:"offset"`
-	Lag    int64 `json:"lag"`
-	// StreamTime is zero before the first record.
+	// Offset, Lag and StreamTime are those of Inputs.Together.
+	Offset     int64     `json:"offset"`
+	Lag        int64     `json:"lag"`
 	StreamTime time.Time `json:"stream_time,omitzero"`
 	// RestoreRemaining is the number of changelog offsets that a restore has yet to read.
 	RestoreRemaining int64 `json:"restore_remaining"`
@@ -47,12 +53,38 @@ type PartitionStatus struct {
 	BackPressure time.Duration `json:"back_pressure_ns"`
 	// HotKeyShare estimates the share of recent records that had the commonest key.
 	HotKeyShare float64 `json:"hot_key_share"`
+	// Inputs is empty during a restore.
+	Inputs Inputs `json:"inputs"`
+}
+
+// InputStatus is a task's progress in one source topic.
+type InputStatus struct {
+	Topic string `json:"topic"`
+	// Offset is the next one to read, as committed. Lag is how far the topic is ahead of it.
+	Offset int64 `json:"offset"`
+	Lag    int64 `json:"lag"`
+	// StreamTime is zero before the first record.
+	StreamTime time.Time `json:"stream_time,omitzero"`
+}
+
+// Inputs are the source topics that have a task's partition.
+type Inputs []InputStatus
+
+// Together gives the first input's offset, the sum of the lags, and the earliest stream time that is known.
+func (inputs Inputs) Together() (all InputStatus) {
+	for _, in := range slices.Backward(inputs) {
+		all.Offset, all.Lag = in.Offset, all.Lag+in.Lag
+		if all.StreamTime.IsZero() || !in.StreamTime.IsZero() && in.StreamTime.Before(all.StreamTime) {
+			all.StreamTime = in.StreamTime
+		}
+	}
+	return all
 }
 
 // Status may be called at any time, from any goroutine.
 func (p *Processor) Status() Status {
 	status := Status{
-		Pipeline: p.plan.Name, Instance: p.cfg.Instance, Ready: p.isJoined(),
+		Pipeline: p.plan.Name, Instance: p.cfg.Instance, Sources: p.plan.TopicsOf(engine.Source), Ready: p.isJoined(),
 		Sinks: []ServerStatus{}, Partitions: []PartitionStatus{},
 	}
 	status.Serving, status.Failover = p.stores.Serving()
@@ -88,10 +120,10 @@ func (t *task) status() (PartitionStatus, *session) {
 	t.levels.Lock()
 	l := &t.levels
 	status := PartitionStatus{
-		Partition: t.partition, Phase: "restoring", StreamTime: l.streamTime, RestoreRemaining: l.restoreRemaining,
+		Partition: t.partition, Phase: "restoring", StreamTime: l.inputs[0].streamTime, Inputs: Inputs{}, RestoreRemaining: l.restoreRemaining,
 		StoreLag: map[string]int64{}, BackPressure: l.backPressure, HotKeyShare: l.hotKeyShare,
 	}
-	s, sourceEnd, waitsFor, feedFault := l.session, l.sourceEnd, l.waitsFor, l.feedFault
+	s, inputs, waitsFor := l.session, slices.Clone(l.inputs), l.waitsFor
 	if waitsFor != nil {
 		status.BackPressure += time.Since(l.waitsSince)
 	}
@@ -100,15 +132,22 @@ func (t *task) status() (PartitionStatus, *session) {
 		return status, nil
 	}
 	marker, _ := s.state.Marker()
-	status.Phase, status.Offset, status.StoreLag = "running", marker.Inputs[0].Offset, s.state.Lag()
-	status.Lag = max(0, sourceEnd-status.Offset)
+	for _, stage := range t.plan.StagesOf(engine.Source) {
+		if topic := s.topics.Stages[stage]; t.partition < topic.Partitions {
+			offset := marker.Source(topic.Name).Offset
+			status.Inputs = append(status.Inputs, InputStatus{topic.Name, offset, max(0, inputs[stage].end-offset), inputs[stage].streamTime})
+		}
+	}
+	all := status.Inputs.Together()
+	status.Phase, status.StoreLag = "running", s.state.Lag()
+	status.Offset, status.Lag, status.StreamTime = all.Offset, all.Lag, all.StreamTime
 	if waitsFor != nil {
 		status.Reason = waitsFor()
 	} else {
 		status.Reason = s.blockedStep()
 	}
-	if feedFault != nil {
-		status.Reason = feedFault.Error()
+	if i := slices.IndexFunc(inputs, func(in inputLevels) bool { return in.fault != nil }); i >= 0 {
+		status.Reason = inputs[i].fault.Error()
 	}
 	if status.Reason != "" {
 		status.Phase = "waiting"

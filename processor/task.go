@@ -40,20 +40,28 @@ type task struct {
 		// session is nil during a restore.
 		session          *session
 		restoreRemaining int64
-		sourceEnd        int64
-		streamTime       time.Time
-		hotKeyShare      float64
-		backPressure     time.Duration
+		// inputs is by stage.
+		inputs       []inputLevels
+		hotKeyShare  float64
+		backPressure time.Duration
 		// waitsFor gives the cause of the wait that began at waitsSince.
 		waitsFor   func() string
 		waitsSince time.Time
-		// feedFault is why the input cannot be read.
-		feedFault error
 	}
+}
+
+// inputLevels is what a task last learned of one stage's partition.
+type inputLevels struct {
+	// end is the high watermark.
+	end        int64
+	streamTime time.Time
+	// fault is why it cannot be read.
+	fault error
 }
 
 func (p *Processor) startTask(ctx context.Context, partition int32) *task {
 	t := &task{Processor: p, partition: partition, log: p.log.With(zap.Int32("partition", partition)), done: make(chan struct{})}
+	t.levels.inputs = make([]inputLevels, len(p.plan.Stages))
 	t.lease, t.endLease = context.WithCancelCause(ctx)
 	t.working, t.stopWorking = context.WithCancelCause(t.lease)
 	go t.run()

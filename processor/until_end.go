@@ -33,6 +33,16 @@ func endsOf(ctx context.Context, cluster kafka.Cluster, topic kafka.Topic) (ends
 	return offsets, nil
 }
 
+func (p *Processor) sourceEnds(ctx context.Context, topics *txn.Topics) (byStage map[int]ends, err error) {
+	byStage = map[int]ends{}
+	for _, stage := range p.plan.StagesOf(engine.Source) {
+		if byStage[stage], err = endsOf(ctx, p.cluster, topics.Stages[stage]); err != nil {
+			return nil, err
+		}
+	}
+	return byStage, nil
+}
+
 // of is the offset at which to stop reading. A partition that was added since has nothing to read.
 func (e ends) of(partition int32) int64 {
 	switch {
@@ -61,10 +71,8 @@ func (p *Processor) reachEnd(ctx context.Context) error {
 		}
 	}
 	for _, stage := range drainOrder(p.plan) {
-		var pending ends
-		if stage == 0 {
-			pending = slices.Clone(p.ends)
-		}
+		// A repartition topic's end is known only now that its parents have reached theirs.
+		pending := slices.Clone(p.ends[stage])
 		if err := poll(func() (reached bool, err error) {
 			if pending == nil {
 				pending, err = endsOf(ctx, p.cluster, p.topics.Load().Stages[stage])

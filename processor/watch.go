@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/base/wait"
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
@@ -85,9 +86,10 @@ func sameLayout(a, b *txn.Topics) bool {
 	return slices.EqualFunc(a.Stages, b.Stages, same) && slices.EqualFunc(outputs(a), outputs(b), same)
 }
 
+// trimRepartitionTopics is the only place where semel deletes records.
 func (s *session) trimRepartitionTopics(ctx context.Context) error {
 	marker, _ := s.state.Marker()
-	for stage := 1; stage < s.stages(); stage++ {
+	for _, stage := range s.plan.StagesOf(engine.Repartition) {
 		topic := s.topics.Stages[stage]
 		in, _ := marker.Input(topic.Name)
 		if s.partition >= topic.Partitions || in.Offset <= s.trimmed[stage].Load() {

@@ -26,6 +26,7 @@ type Builder struct {
 	// inputs attach each stage's input, and all that follows it, to a task.
 	inputs   []func(*flow.Task)
 	nodes    []*node
+	merges   int
 	share    float64
 	mistakes []error
 	built    bool

@@ -2,12 +2,16 @@ package topology
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/local"
 )
+
+const maxDriverPartitions = 1024
 
 // Header is a Kafka record header.
 type Header struct {
@@ -24,6 +28,8 @@ type Record struct {
 	Partition int32
 	// Offset is any number that identifies the record in its outputs.
 	Offset int64
+	// Topic is one of the sources. The default is the first.
+	Topic string
 }
 
 // Output is a record that a topology wrote.
@@ -38,6 +44,8 @@ type Output struct {
 	// Reason and Detail are set in a dead letter.
 	Reason Reason
 	Detail string
+	// Source is the topic of the source record, if there is one.
+	Source string
 }
 
 // DriverConfig configures a Driver.
@@ -45,23 +53,28 @@ type DriverConfig struct {
 	// Now is where the wall clock starts. The default is the start of the year 3000, so that no
 	// record is in the future.
 	Now time.Time
-	// Partitions is that of the source and of each repartition topic. The default is 1.
+	// Partitions is that of each source. The default is 1. Repartition topics are as wide as the widest.
 	Partitions int
 	// Output is given each output, whose bytes last only for the call. If it is nil, outputs are
 	// kept for [Driver.Outputs].
 	Output func(Output)
 	// Warn is given lines that a processor would log.
 	Warn func(string)
+	// TopicPartitions replaces Partitions for the sources that it names.
+	TopicPartitions map[string]int
 }
 
 // Driver runs a topology with no broker, with its state in memory and a wall clock that moves only
 // when told. Each call returns when all that follows from it has been done. After an error the
 // driver is of no further use.
 type Driver struct {
-	config  DriverConfig
-	cluster *local.Cluster
-	batch   []engine.Record
-	outputs []Output
+	config DriverConfig
+	plan   *engine.Plan
+	// partitions is by stage.
+	partitions []int32
+	cluster    *local.Cluster
+	batch      []engine.Record
+	outputs    []Output
 }
 
 // NewDriver returns a driver that has seen no record.
@@ -69,24 +82,50 @@ func (t *Topology) NewDriver(config DriverConfig) (*Driver, error) {
 	if config.Now.IsZero() {
 		config.Now = time.Date(3000, time.January, 1, 0, 0, 0, 0, time.UTC)
 	}
-	if config.Partitions < 0 || config.Partitions > 1024 {
-		return nil, fmt.Errorf("a driver has 1 to 1024 partitions, not %d", config.Partitions)
+	partitions, err := config.partitionsOf(t.Plan())
+	if err != nil {
+		return nil, err
 	}
-	config.Partitions = max(config.Partitions, 1)
-	d := &Driver{config: config}
-	partitions := make([]int32, len(t.Plan().Stages))
-	for i := range partitions {
-		partitions[i] = int32(config.Partitions)
-	}
-	var err error
-	d.cluster, err = local.New(t.Plan(), partitions, config.Now.UnixMilli(), d.receive)
+	d := &Driver{config: config, plan: t.Plan(), partitions: partitions}
+	d.cluster, err = local.New(d.plan, partitions, config.Now.UnixMilli(), d.receive)
 	return d, err
+}
+
+func (c *DriverConfig) partitionsOf(plan *engine.Plan) ([]int32, error) {
+	for topic := range c.TopicPartitions {
+		if _, err := sourceStage(plan, topic); err != nil {
+			return nil, err
+		}
+	}
+	partitions := make([]int32, len(plan.Stages))
+	for _, stage := range plan.StagesOf(engine.Source) {
+		count := cmp.Or(c.TopicPartitions[plan.Stages[stage].Topic], c.Partitions, 1)
+		if count < 0 || count > maxDriverPartitions {
+			return nil, fmt.Errorf("a driver has 1 to %d partitions, not %d", maxDriverPartitions, count)
+		}
+		partitions[stage] = int32(count)
+	}
+	for _, stage := range plan.StagesOf(engine.Repartition) {
+		partitions[stage] = slices.Max(partitions)
+	}
+	return partitions, nil
+}
+
+func sourceStage(plan *engine.Plan, topic string) (int, error) {
+	stage := plan.StageOf(topic)
+	if stage < 0 || plan.Stages[stage].Kind != engine.Source {
+		return 0, fmt.Errorf("the topology does not read %q; its sources are %q", topic, plan.TopicsOf(engine.Source))
+	}
+	return stage, nil
 }
 
 func (d *Driver) receive(o local.Output) {
 	out := Output{
 		Topic: o.Topic, Key: o.Record.Key, Value: o.Record.Value,
 		Partition: o.Origin.Partition, Offset: o.Origin.Offset, Reason: Reason(o.Reason), Detail: o.Detail,
+	}
+	if o.Origin.Offset >= 0 {
+		out.Source = o.Origin.Topic
 	}
 	for _, h := range o.Record.Headers {
 		out.Headers = append(out.Headers, Header{h.Key, bytes.Clone(h.Value)})
@@ -109,14 +148,18 @@ func (d *Driver) Outputs() []Output {
 // Send runs source records, in order. It keeps no reference to them.
 func (d *Driver) Send(records ...Record) error {
 	for len(records) > 0 {
-		partition := records[0].Partition
-		if partition < 0 || int(partition) >= d.config.Partitions {
-			return fmt.Errorf("a record is for partition %d, and the driver has %d", partition, d.config.Partitions)
+		topic, partition := records[0].Topic, records[0].Partition
+		stage, err := sourceStage(d.plan, cmp.Or(topic, d.plan.Stages[0].Topic))
+		if err != nil {
+			return err
 		}
-		for d.batch = d.batch[:0]; len(records) > 0 && records[0].Partition == partition; records = records[1:] {
+		if partition < 0 || partition >= d.partitions[stage] {
+			return fmt.Errorf("a record is for partition %d, and the driver has %d of %s", partition, d.partitions[stage], d.plan.Stages[stage].Topic)
+		}
+		for d.batch = d.batch[:0]; len(records) > 0 && records[0].Topic == topic && records[0].Partition == partition; records = records[1:] {
 			d.batch = append(d.batch, records[0].internal())
 		}
-		err := d.cluster.Process(partition, 0, d.batch)
+		err = d.cluster.Process(partition, stage, d.batch)
 		if clear(d.batch); err != nil {
 			return err
 		}
@@ -141,7 +184,7 @@ func (d *Driver) SetClock(now time.Time) error {
 	return d.settle()
 }
 
-// Wait moves the wall clock on while the source is silent, so that IdleAfter can act.
+// Wait moves the wall clock on while the sources are silent, so that IdleAfter can act.
 func (d *Driver) Wait(silence time.Duration) error {
 	d.cluster.Wait(silence)
 	return d.settle()
@@ -155,7 +198,7 @@ func (d *Driver) End() error {
 
 // Restart drops all that a crash would, and goes on from the stored state.
 func (d *Driver) Restart() error {
-	for partition := range int32(d.config.Partitions) {
+	for partition := range d.cluster.Tasks() {
 		if err := d.cluster.Restart(partition); err != nil {
 			return err
 		}

@@ -13,14 +13,14 @@ const (
 	defaultMaxRecordSize = 16 << 20
 )
 
-// From reads a topic. A topology has one source. The methods that configure it come before any step.
+// From reads a topic. The methods that configure it come before any step, and apply to that topic
+// alone. A topology may read several: see [Merge].
 func From[T any](b *Builder, topic string, codec Codec[T]) *Stream[T] {
 	n := b.addNode("source", topic)
 	b.checkName("the source topic", topic)
 	b.require(codec.Decode != nil, n, "its codec cannot decode")
 	source := &flow.Source[T]{Decode: codec.decodeSource, MaxFuture: defaultMaxFuture.Milliseconds(), MaxRecordSize: defaultMaxRecordSize}
 	b.require(b.plan.StageOf(topic) < 0, n, "the topology reads this topic already; use that stream twice")
-	b.require(len(b.inputs) == 0, n, "a topology has one source; build another")
 	s := &Stream[T]{b: b, node: n, source: source, hasSource: true}
 	b.addStage(n, engine.Stage{Kind: engine.Source, Topic: topic}, func(t *flow.Task) {
 		source.Attach(t, n.stage(), func(at flow.Place) flow.Receiver[T] { return s.attach(t, at) })

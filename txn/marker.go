@@ -16,7 +16,8 @@ import (
 	"github.com/semel/semel/internal/runtime/kafka"
 )
 
-const markerFormat = 1
+// newestMarker is the last format that this release reads.
+const newestMarker = engine.GraphFormat
 
 // ErrRefused marks a state of affairs in which going on would be silently wrong.
 var ErrRefused = errors.New("refusing to go on")
@@ -35,11 +36,13 @@ type Marker struct {
 	Floor int64 `json:"floor,omitempty"`
 	// Horizon is the stream time below which entries have expired.
 	Horizon int64 `json:"horizon"`
-	// Inputs[0] is the source topic, and the others are repartition topics.
+	// Inputs are the sources and the repartition topics. Inputs[0] is the first source, and in format 1
+	// the only one.
 	Inputs []Input `json:"inputs"`
-	// FirstPartitions is the source's partition count at the first run. Partitions added later are
-	// read from their start, whatever the configured start.
-	FirstPartitions int32 `json:"first_partitions"`
+	// FirstPartitions is that of the first Source. From format 2 on, SourcePartitions has it for each
+	// source, by topic.
+	FirstPartitions  int32            `json:"first_partitions"`
+	SourcePartitions map[string]int32 `json:"sources,omitempty"`
 	// Steps holds the fingerprint of every stateful step that has run.
 	Steps map[string]string `json:"steps,omitempty"`
 	// Engine holds stream times and timer cursors.
@@ -100,9 +103,9 @@ func (m *Marker) AdoptSteps(plan *engine.Plan) error {
 	return nil
 }
 
-// Encode returns the marker as JSON, in the current format.
+// Encode returns the marker as JSON, in its own Format, which is 1 unless SetSources needs more.
 func (m Marker) Encode() ([]byte, error) {
-	m.Format = markerFormat
+	m.Format = max(m.Format, engine.ChainFormat)
 	return json.Marshal(m)
 }
 
@@ -111,9 +114,9 @@ func ParseMarker(encoded []byte) (*Marker, error) {
 	var m Marker
 	err := json.Unmarshal(encoded, &m)
 	switch {
-	case m.Format > markerFormat:
-		return nil, newerFormat("marker", m.Format, markerFormat)
-	case err != nil || m.Format != markerFormat || len(m.Inputs) == 0:
+	case m.Format > newestMarker:
+		return nil, newerFormat("marker", m.Format, newestMarker)
+	case err != nil || m.Format < engine.ChainFormat || len(m.Inputs) == 0:
 		return nil, errForeignRecord
 	}
 	return &m, nil

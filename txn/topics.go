@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,6 +40,8 @@ type TopicSpec struct {
 	// Regrouping accepts a source whose partition count has changed under keyed_by. It is for a
 	// reset, which voids the state that the keys have moved away from.
 	Regrouping bool
+	// Resetting accepts sources and steps that the markers do not know, since it is about to replace them.
+	Resetting bool
 }
 
 // Topics describes the topics of a pipeline.
@@ -50,6 +53,27 @@ type Topics struct {
 	Results kafka.Topic
 	// Warnings say, by topic, how it is less safe than it should be.
 	Warnings map[string][]string
+
+	plan *engine.Plan
+}
+
+// Of lists the topics of the stages of a kind.
+func (t *Topics) Of(kind engine.StageKind) (topics []kafka.Topic) {
+	for _, stage := range t.plan.StagesOf(kind) {
+		topics = append(topics, t.Stages[stage])
+	}
+	return topics
+}
+
+// Widest describes the source with the most partitions, and gives it the largest records and the
+// most replicas of any source. Semel's own topics are modelled on that.
+func Widest(sources []kafka.Topic) kafka.Topic {
+	widest := slices.MaxFunc(sources, func(a, b kafka.Topic) int { return cmp.Compare(a.Partitions, b.Partitions) })
+	for _, s := range sources {
+		widest.MaxBatch, widest.Replicas, widest.MinInSync = max(widest.MaxBatch, s.MaxBatch), max(widest.Replicas, s.Replicas), max(widest.MinInSync, s.MinInSync)
+		widest.UncleanElection = widest.UncleanElection && s.UncleanElection
+	}
+	return widest
 }
 
 // Named returns the description of one of the topics.
@@ -62,9 +86,9 @@ func (t *Topics) Named(name string) kafka.Topic {
 	return kafka.Topic{}
 }
 
-// FollowsSourceKey reports whether a plan keeps state by the source's own partitioning.
+// FollowsSourceKey reports whether a plan keeps state by a source's own partitioning.
 func FollowsSourceKey(plan *engine.Plan) bool {
-	return plan.FollowsSourceKey(0)
+	return slices.ContainsFunc(plan.StagesOf(engine.Source), plan.FollowsSourceKey)
 }
 
 // Prepare describes a pipeline's topics, after creating and adjusting them as needed.
@@ -129,16 +153,18 @@ type preparation struct {
 }
 
 func (s TopicSpec) begin(ctx context.Context, cluster kafka.Cluster) (*preparation, error) {
-	source, err := findSource(ctx, cluster, s.Plan.Stages[0].Topic)
-	if err != nil {
-		return nil, err
+	topics := &Topics{plan: s.Plan, Stages: make([]kafka.Topic, len(s.Plan.Stages)), Sinks: make([]kafka.Topic, len(s.Plan.Sinks))}
+	for _, stage := range s.Plan.StagesOf(engine.Source) {
+		var err error
+		if topics.Stages[stage], err = findSource(ctx, cluster, s.Plan.Stages[stage].Topic); err != nil {
+			return nil, err
+		}
 	}
-	topics := &Topics{Stages: make([]kafka.Topic, len(s.Plan.Stages)), Sinks: make([]kafka.Topic, len(s.Plan.Sinks))}
-	topics.Stages[0] = source
+	source := Widest(topics.Of(engine.Source))
 	_, overridden := s.Settings.Config[maxBatch]
 	return &preparation{
 		Creator: Creator{Cluster: cluster, Source: source, Settings: s.Settings},
-		spec:    s, topics: topics, wanted: s.wanted(topics), sized: overridden || s.Running,
+		spec:    s, topics: topics, wanted: s.wanted(topics, source), sized: overridden || s.Running,
 	}, nil
 }
 
@@ -166,8 +192,8 @@ func findSource(ctx context.Context, cluster kafka.Cluster, name string) (kafka.
 }
 
 func (p *preparation) describe(ctx context.Context) error {
-	// The source is described again, so that its partition count and theirs come from one answer.
-	names := []string{p.Source.Name}
+	// The sources are described again, so that all partition counts come from one answer.
+	names := p.spec.Plan.TopicsOf(engine.Source)
 	for _, w := range p.wanted {
 		names = append(names, w.name)
 	}
@@ -175,9 +201,12 @@ func (p *preparation) describe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if source, exists := found[p.Source.Name]; exists {
-		p.Source, p.topics.Stages[0] = source, source
+	for _, stage := range p.spec.Plan.StagesOf(engine.Source) {
+		if source, exists := found[p.topics.Stages[stage].Name]; exists {
+			p.topics.Stages[stage] = source
+		}
 	}
+	p.Source = Widest(p.topics.Of(engine.Source))
 	p.topics.Warnings = map[string][]string{}
 	for _, w := range p.wanted {
 		if *w.into = found[w.name]; w.into.Name != "" {
@@ -215,8 +244,8 @@ func (p *preparation) adjust(ctx context.Context, w wantedTopic) (changed bool, 
 	case topic.Name == "":
 		p.sized = p.sized || w.kind == changelogTopic
 		return true, p.creatorOf(w).create(ctx, w.toCreate(source), w.wishes)
-	case w.kind == changelogTopic && topic.Partitions != source.Partitions && FollowsSourceKey(p.spec.Plan) && !p.spec.Regrouping:
-		return false, PartitionsChanged(source, topic.Partitions)
+	case w.kind == changelogTopic && p.keysMoved(topic) != nil:
+		return false, p.keysMoved(topic)
 	case w.kind == deadLetterTopic && topic.Compacted:
 		return false, Refuse(fmt.Sprintf("the dead-letter topic %s is compacted, and would lose records; set its cleanup.policy to delete", w.name))
 	case w.kind == changelogTopic && topic.MaxBatch < changelogLeastBatch && !p.sized:
@@ -226,13 +255,39 @@ func (p *preparation) adjust(ctx context.Context, w wantedTopic) (changed bool, 
 		}
 		return true, err
 	case w.kind.followed() && topic.Partitions < source.Partitions:
-		return true, p.Cluster.Grow(ctx, w.name, source.Partitions)
+		return true, p.grow(ctx, w)
 	case w.kind.followed() && topic.Retention >= 0 && topic.Retention < p.spec.logRetention():
 		return true, p.lengthenRetention(ctx, topic)
 	case w.kind == repartitionTopic && topic.Partitions > source.Partitions:
 		return false, Refuse(fmt.Sprintf("%s has %d partitions, more than the %d of the source, so some would never be read; delete it and run `semel reset`", w.name, topic.Partitions, source.Partitions))
 	}
 	return false, nil
+}
+
+// grow cannot be undone. So if a wider source has been added, it first asks whether the tasks would take that.
+func (p *preparation) grow(ctx context.Context, w wantedTopic) error {
+	if plan := p.spec.Plan; w.kind == changelogTopic && plan.Format() != engine.ChainFormat && !p.spec.Resetting {
+		head, err := Changelog{Cluster: p.Cluster, Topic: *w.into}.Head(ctx)
+		if err == nil && head.Marker != nil {
+			err = cmp.Or(head.Marker.CheckSources(plan), head.Marker.AdoptSteps(plan))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return p.Cluster.Grow(ctx, w.name, p.Source.Partitions)
+}
+
+// keysMoved refuses a source under keyed_by whose partition count has changed, before the changelog
+// grows and new tasks start with no state. If the change is hidden by a wider source, the tasks notice it.
+func (p *preparation) keysMoved(changelog kafka.Topic) error {
+	for stage, source := range p.topics.Stages {
+		shrunk := source.Partitions < changelog.Partitions && source.Partitions == p.Source.Partitions
+		if p.spec.Plan.FollowsSourceKey(stage) && !p.spec.Regrouping && (source.Partitions > changelog.Partitions || shrunk) {
+			return PartitionsChanged(source, changelog.Partitions)
+		}
+	}
+	return nil
 }
 
 func (p *preparation) lengthenRetention(ctx context.Context, topic kafka.Topic) error {
@@ -257,6 +312,6 @@ func PartitionsChanged(source kafka.Topic, before int32) error {
 
 // Written lists the topics that a transaction may write, the changelog first.
 func (t *Topics) Written() []kafka.Topic {
-	all := slices.Concat([]kafka.Topic{t.Changelog, t.DeadLetters, t.Results}, t.Stages[1:], t.Sinks)
+	all := slices.Concat([]kafka.Topic{t.Changelog, t.DeadLetters, t.Results}, t.Of(engine.Repartition), t.Sinks)
 	return slices.DeleteFunc(all, func(topic kafka.Topic) bool { return topic.Name == "" })
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
 )
 
@@ -68,8 +69,7 @@ func batchSizes(source kafka.Topic, sizes ...int) (values []string) {
 	return values
 }
 
-func (s TopicSpec) wanted(t *Topics) []wantedTopic {
-	source := t.Stages[0]
+func (s TopicSpec) wanted(t *Topics, source kafka.Topic) []wantedTopic {
 	once := min(source.MaxBatch, 32<<20) + envelopeRoom
 	kept, unlimited, deleted := []string{milliseconds(s.logRetention())}, []string{"-1"}, []string{"delete"}
 	output := wishes{maxBatch: batchSizes(source, once), cleanupPolicy: deleted}
@@ -85,7 +85,7 @@ func (s TopicSpec) wanted(t *Topics) []wantedTopic {
 	for i, name := range s.Plan.Sinks {
 		wanted = append(wanted, wantedTopic{name, sinkTopic, &t.Sinks[i], output})
 	}
-	for i := 1; i < len(s.Plan.Stages); i++ {
+	for _, i := range s.Plan.StagesOf(engine.Repartition) {
 		// An envelope may hold a record twice: as it is now, and as it came, for a dead letter.
 		wanted = append(wanted, wantedTopic{s.Plan.Stages[i].Topic, repartitionTopic, &t.Stages[i], wishes{
 			cleanupPolicy: deleted, retentionTime: {"-1", kept[0]}, retentionSize: unlimited,

@@ -43,9 +43,11 @@ func newDescribe() *cobra.Command {
 func listTopics(out io.Writer, p *pipeline.Pipeline, plan *engine.Plan) {
 	fmt.Fprintln(out, "Topics")
 	list := func(role, topic string) { fmt.Fprintf(out, "  %s\t%s\n", role, topic) }
-	list("source", p.Source.Topic)
-	for _, stage := range plan.Stages[1:] {
-		list("repartition", stage.Topic)
+	for _, topic := range plan.TopicsOf(engine.Source) {
+		list("source", topic)
+	}
+	for _, topic := range plan.TopicsOf(engine.Repartition) {
+		list("repartition", topic)
 	}
 	for _, topic := range plan.Sinks {
 		list("sink", topic)

@@ -34,7 +34,7 @@ created if it is missing. Without --count it runs until it is interrupted.`,
 	flags.Var(&bad, "bad", "the share of records that a pipeline must refuse")
 	flags.Uint64Var(&cfg.Seed, "seed", 0, "with --start, the same `number` gives the same records (default a random one)")
 	timeFlag(cmd, &cfg.Start, "start", "let event times run from this `time` at --rate, and do not wait")
-	to := flags.String("to", "", "write to the source topic of this pipeline `file`")
+	to := flags.String("to", "", "write to the (first) source topic of this pipeline `file`")
 	partitions := flags.Int32("partitions", 4, "the `number` of partitions, if the topic is created")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg.Kind, cfg.Duplicates, cfg.Bad = args[0], float64(duplicates), float64(bad)
@@ -60,7 +60,7 @@ created if it is missing. Without --count it runs until it is interrupted.`,
 		if err != nil {
 			return redacted(p, err)
 		}
-		_, err = fmt.Fprintf(cmd.ErrOrStderr(), "wrote %d records to %s: %d retries, %d bad\n", tally.Records, p.Source.Topic, tally.Duplicates, tally.Bad)
+		_, err = fmt.Fprintf(cmd.ErrOrStderr(), "wrote %d records to %s: %d retries, %d bad\n", tally.Records, p.Source.Topics[0], tally.Duplicates, tally.Bad)
 		return err
 	}
 	return cmd
@@ -72,7 +72,7 @@ func generateToKafka(ctx context.Context, cfg generate.Config, p *pipeline.Pipel
 		return generate.Tally{}, err
 	}
 	defer client.Close()
-	topic, err := generate.OpenTopic(ctx, client, p.Source.Topic, partitions)
+	topic, err := generate.OpenTopic(ctx, client, p.Source.Topics[0], partitions)
 	if err != nil {
 		return generate.Tally{}, err
 	}

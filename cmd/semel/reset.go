@@ -64,7 +64,7 @@ partitions move in one transaction. Results already written stay.`,
 }
 
 func printReset(to io.Writer, reset *admin.Reset, applied bool) error {
-	rows := [][]string{{"PARTITION", "FROM", "TO", "EFFECT"}}
+	rows := [][]string{{"TOPIC", "PARTITION", "FROM", "TO", "EFFECT"}}
 	for _, move := range reset.Moves {
 		effect := "none"
 		switch {
@@ -75,7 +75,12 @@ func printReset(to io.Writer, reset *admin.Reset, applied bool) error {
 		case move.To > move.From:
 			effect = fmt.Sprintf("skips %d offsets", move.To-move.From)
 		}
-		rows = append(rows, []string{fmt.Sprint(move.Partition), offsetCell(move.From), fmt.Sprint(move.To), effect})
+		rows = append(rows, []string{move.Topic, fmt.Sprint(move.Partition), offsetCell(move.From), fmt.Sprint(move.To), effect})
+	}
+	if reset.Moves[0].Topic == reset.Moves[len(reset.Moves)-1].Topic {
+		for i := range rows {
+			rows[i] = rows[i][1:]
+		}
 	}
 	state := "State is forgotten: what is read again is written again."
 	if reset.KeepState {

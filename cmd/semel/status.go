@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,29 +41,42 @@ func printStatus(to io.Writer, status *admin.Status) error {
 		{"failover:", status.Failover},
 	}
 	header := []string{"PARTITION", "INSTANCE", "OFFSET", "LAG", "STREAM TIME", "LAST COMMIT", "SERVING"}
+	byTopic := slices.ContainsFunc(status.Partitions, func(p admin.PartitionStatus) bool { return len(p.Inputs) > 1 })
+	if byTopic {
+		header = slices.Insert(header, 2, "TOPIC")
+	}
 	for _, store := range status.Stores {
 		summary = append(summary, []string{store.Name + ":", cmp.Or(store.Error, "ok")})
 		header = append(header, strings.ToUpper(store.Name)+" LAG")
 	}
 	rows := [][]string{header}
 	for _, p := range status.Partitions {
-		row := []string{
-			fmt.Sprint(p.Partition), cmp.Or(p.Instance, "-"), offsetCell(p.Offset), fmt.Sprint(p.Lag),
-			timeCell(p.StreamTime), timeCell(p.Committed), cmp.Or(p.Serving, "-"),
-		}
-		for _, store := range status.Stores {
-			cell := "?"
-			if lag, known := p.StoreLag[store.Name]; known {
-				cell = fmt.Sprint(lag)
+		for _, in := range p.Inputs {
+			row := []string{
+				fmt.Sprint(p.Partition), cmp.Or(p.Instance, "-"), offsetCell(in.Offset), fmt.Sprint(in.Lag),
+				timeCell(in.StreamTime), timeCell(p.Committed), cmp.Or(p.Serving, "-"),
 			}
-			row = append(row, cell)
+			if byTopic {
+				row = slices.Insert(row, 2, in.Topic)
+			}
+			rows = append(rows, append(row, storeLagCells(status, p)...))
 		}
-		rows = append(rows, row)
 	}
 	if err := printTable(to, append(summary, nil)); err != nil {
 		return err
 	}
 	return printTable(to, rows)
+}
+
+func storeLagCells(status *admin.Status, p admin.PartitionStatus) (cells []string) {
+	for _, store := range status.Stores {
+		cell := "?"
+		if lag, known := p.StoreLag[store.Name]; known {
+			cell = fmt.Sprint(lag)
+		}
+		cells = append(cells, cell)
+	}
+	return cells
 }
 
 func offsetCell(offset int64) string {

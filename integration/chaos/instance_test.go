@@ -13,6 +13,8 @@ import (
 type instance struct {
 	p               *pipeline
 	id, dir, listen string
+	// program, if set, is another release of semel.
+	program string
 	// process is nil while the test has the instance stopped.
 	process *harness.Process
 	// wasReady says that this process was seen to be ready. From then on nothing may end it.
@@ -41,8 +43,8 @@ func (p *pipeline) started() []*instance {
 
 func (i *instance) command(args ...string) harness.Command {
 	return harness.Command{
-		Args: append([]string{"run", i.p.file(), "--instance", i.id}, args...),
-		Dir:  i.dir, Env: []string{"LISTEN=" + i.listen},
+		Args:    append([]string{"run", i.p.file(), "--instance", i.id}, args...),
+		Program: i.program, Dir: i.dir, Env: []string{"LISTEN=" + i.listen},
 	}
 }
 

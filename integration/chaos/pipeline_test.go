@@ -31,6 +31,8 @@ type setup struct {
 	// mysql and redisSink get a window's results, beside Kafka.
 	mysql, redisSink string
 	emit             string
+	// moreInputs are read beside the first.
+	moreInputs []string
 	// source and state add keys to their sections, or replace them.
 	source, state section
 	// topics is the section kafka.topics.
@@ -91,6 +93,9 @@ func (p *pipeline) kafkaSection() section {
 
 func (p *pipeline) sourceSection() section {
 	source := section{"topic": p.input, "time": section{"field": p.job.Time}}
+	if len(p.moreInputs) > 0 {
+		source["topic"] = p.inputs()
+	}
 	if p.job.RFC3339 {
 		source["time"] = section{"field": p.job.Time, "format": "rfc3339"}
 	}
@@ -156,14 +161,16 @@ func (p *pipeline) command(name string, args ...string) harness.Result {
 }
 
 // unprocessed returns an error until the group has committed these offsets of the input.
-func (p *pipeline) unprocessed(ends map[int32]int64) error {
+func (p *pipeline) unprocessed(ends map[int32]int64) error { return p.unprocessedIn(p.input, ends) }
+
+func (p *pipeline) unprocessedIn(topic string, ends map[int32]int64) error {
 	committed, err := p.broker.Admin.FetchOffsets(harness.Context(p.t), p.name)
 	if err != nil {
 		return err
 	}
 	for partition, end := range ends {
-		if offset, _ := committed.Lookup(p.input, partition); offset.At < end {
-			return fmt.Errorf("%s has committed offset %d of %d in partition %d", p.name, offset.At, end, partition)
+		if offset, _ := committed.Lookup(topic, partition); offset.At < end {
+			return fmt.Errorf("%s has committed offset %d of %d in %s/%d", p.name, offset.At, end, topic, partition)
 		}
 	}
 	return nil
@@ -172,8 +179,10 @@ func (p *pipeline) unprocessed(ends map[int32]int64) error {
 // awaitProcessed waits until all that the input holds now is committed. No instance may end.
 func (p *pipeline) awaitProcessed() {
 	p.t.Helper()
-	ends := p.broker.Ends(p.input)
-	p.eventually(func() error { return p.unprocessed(ends) })
+	for _, topic := range p.inputs() {
+		ends := p.broker.Ends(topic)
+		p.eventually(func() error { return p.unprocessedIn(topic, ends) })
+	}
 }
 
 // awaitCaughtUp also waits for every store and sink.

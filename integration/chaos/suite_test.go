@@ -114,7 +114,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		{marks, 2, setup{hbase: w.hbase.Proxy, redis: w.redisAddress.Addr}},
 		{areas, 2, setup{hbase: w.hbase.Proxy, redis: w.redisAddress.Addr, mysql: w.mysql.DSN, redisSink: w.redisSink.Addr, emit: "5s"}},
 		{chain, 2, setup{mysql: w.mysql.DSN, redisSink: w.redisSink.Addr}},
-		{cameras, 1, setup{redis: w.redisAddress.Addr}},
+		{cameras, 1, setup{redis: w.redisAddress.Addr, moreInputs: w.input.addSideTopics()}},
 		{firsts, 1, setup{hbase: w.hbase.Proxy, layout: "compact"}},
 	} {
 		c.brokers, c.directHBase, c.timeout = w.kafka.Proxy, w.hbase.Addr, shortTimeout

@@ -70,6 +70,7 @@ type traffic struct {
 	t      *testing.T
 	broker *harness.Broker
 	topic  string
+	sides  []sideTopic
 
 	// mu is held while passes are made and sent, so holding it pauses a stream.
 	mu     sync.Mutex
@@ -132,7 +133,7 @@ func (f *traffic) send(count int) {
 	defer f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), 3*harness.Patience)
 	defer cancel()
-	harness.Check(f.t, f.broker.Client.ProduceSync(ctx, f.take(count)...).FirstErr())
+	harness.Check(f.t, f.broker.Client.ProduceSync(ctx, f.withSideCopies(f.take(count))...).FirstErr())
 }
 
 // during spreads passes over about half a second, while something else is done.

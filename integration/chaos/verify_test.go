@@ -31,12 +31,20 @@ type judged struct {
 func sourceOf(r *kgo.Record) string { return fmt.Sprintf("%s/%d/%d", r.Topic, r.Partition, r.Offset) }
 
 func (p *pipeline) expect() *expectation {
-	e := &expectation{run: p.job.Start(int32(len(p.broker.Ends(p.input)))), records: map[string]judged{}}
-	p.broker.Each(p.input, func(r *kgo.Record) {
-		if r.Offset >= p.from[r.Partition] {
-			e.records[sourceOf(r)] = judged{r, e.run.Record(r.Partition, r.Key, r.Value)}
-		}
-	})
+	// To the oracle, the partitions of all inputs are those of one topic.
+	var total int32
+	firsts := map[string]int32{}
+	for _, topic := range p.inputs() {
+		firsts[topic], total = total, total+int32(len(p.broker.Ends(topic)))
+	}
+	e := &expectation{run: p.job.Start(total), records: map[string]judged{}}
+	for topic, first := range firsts {
+		p.broker.Each(topic, func(r *kgo.Record) {
+			if r.Offset >= p.from[r.Partition] {
+				e.records[sourceOf(r)] = judged{r, e.run.Record(first+r.Partition, r.Key, r.Value)}
+			}
+		})
+	}
 	if len(e.records) == 0 {
 		p.t.Fatalf("%s has no input to check", p.name)
 	}
@@ -57,14 +65,7 @@ func (p *pipeline) finish() *expectation {
 	p.t.Helper()
 	p.awaitCaughtUp()
 	e := p.expect()
-	// Records may still be on their way through a repartition topic.
-	p.eventually(func() error {
-		err := p.checkTopics(e)
-		if found, ok := errors.AsType[*findings](err); ok && found.wrong > 0 {
-			p.t.Fatalf("%v", err)
-		}
-		return err
-	})
+	p.awaitTopics(e)
 	p.eventually(func() error { return errors.Join(p.checkSinks(e), p.checkServerStores(e)) })
 	last := p.started()[0]
 	for _, i := range p.started() {
@@ -73,6 +74,18 @@ func (p *pipeline) finish() *expectation {
 	last.runToEnd()
 	harness.Check(p.t, errors.Join(p.checkTopics(e), p.checkEmbeddedStore(e, last)))
 	return e
+}
+
+// awaitTopics waits for the records that may still be on their way through a repartition topic.
+func (p *pipeline) awaitTopics(e *expectation) {
+	p.t.Helper()
+	p.eventually(func() error {
+		err := p.checkTopics(e)
+		if found, ok := errors.AsType[*findings](err); ok && found.wrong > 0 {
+			p.t.Fatalf("%v", err)
+		}
+		return err
+	})
 }
 
 // findings counts what is amiss, and keeps a few examples. What is missing may yet come.

@@ -31,10 +31,11 @@ type Pipeline struct {
 	jsonInput bool
 }
 
-// Source describes the input topic and its records.
+// Source describes the input and its records.
 type Source struct {
-	Topic string
-	Start processor.Start
+	// Topics are read as one stream.
+	Topics []string
+	Start  processor.Start
 	// Format is "json", "avro" or "protobuf".
 	Format string
 	Schema Schema

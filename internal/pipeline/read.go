@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -90,7 +91,7 @@ func (r *reader) read(m *mapping) {
 			topic.fail("give dead letters a topic of their own", "is also the sink's topic")
 		}
 	})
-	if r.Source.Topic == r.DeadLetterTopic && r.DeadLetterTopic == deadLetterTopic(r.Name) && !r.offline {
+	if slices.Contains(r.Source.Topics, r.DeadLetterTopic) && r.DeadLetterTopic == deadLetterTopic(r.Name) && !r.offline {
 		source.fail("set dead_letters.topic to another topic", "reads this pipeline's own dead letters")
 	}
 }
@@ -109,7 +110,7 @@ func (r *reader) ownTopic(v value) string {
 	suffix, prefixed := strings.CutPrefix(topic, r.Name+".")
 	switch {
 	case topic == "" || v.unused:
-	case topic == r.Source.Topic:
+	case slices.Contains(r.Source.Topics, topic):
 		v.fail("name another topic", "is also the source, so the pipeline would read what it writes")
 	case prefixed && (suffix == "changelog" || suffix == "results" || suffix == "control" || strings.HasSuffix(suffix, ".repartition")):
 		v.fail("name another topic", "is one of the pipeline's internal topics")
@@ -119,7 +120,7 @@ func (r *reader) ownTopic(v value) string {
 
 func (r *reader) readSource(m *mapping) {
 	s := &r.Source
-	s.Topic = r.ownTopic(m.needOnline(r.offline, "topic", "events"))
+	r.readSourceTopics(m.needOnline(r.offline, "topic", "events"))
 	s.Start = parsed(m.get("start"), s.Start, "use earliest, latest or a time such as 2024-05-01T00:00:00Z", ParseStart)
 	s.Format, s.Schema = r.readFormat(m, false)
 	s.Format = cmp.Or(s.Format, formatJSON)
@@ -143,6 +144,17 @@ func (r *reader) readSource(m *mapping) {
 	s.IdleAfter = max(m.get("idle_after").durationOrOff(0, positiveDuration), 0)
 	s.KeyedBy = m.get("keyed_by").unusedIf(r.offline).field()
 	s.MaxRecordSize = m.get("max_record_size").size(s.MaxRecordSize, 2, 1<<30)
+}
+
+func (r *reader) readSourceTopics(v value) {
+	for _, item := range v.list() {
+		switch topic := item.topic(); {
+		case topic != "" && slices.Contains(r.Source.Topics, topic):
+			item.fail("name each topic once", "is listed twice")
+		case topic != "":
+			r.Source.Topics = append(r.Source.Topics, r.ownTopic(item))
+		}
+	}
 }
 
 // ParseStart reads earliest, latest or an RFC 3339 time.

@@ -50,7 +50,7 @@ func TestDefaults(t *testing.T) {
   - dedup: {name: seen, key: id, within: 1d12h}
   - window: {name: w, key: a.b, size: 10m, grace: 0s, aggregate: {n: {distinct: id}}}`)
 	equal(t, "brokers", p.Kafka.Brokers, []string{"127.0.0.1:9092"})
-	equal(t, "source", p.Source, Source{Topic: "in", Format: "json", MaxFuture: time.Hour, MaxRecordSize: 16 << 20})
+	equal(t, "source", p.Source, Source{Topics: []string{"in"}, Format: "json", MaxFuture: time.Hour, MaxRecordSize: 16 << 20})
 	equal(t, "state", p.State, State{Dir: "./semel-data", Retention: 7 * day, Memory: 256 << 20})
 	equal(t, "dead letters", p.DeadLetterTopic, "p.dead-letter")
 	equal(t, "dedup", *p.Steps[0].Dedup, Dedup{

@@ -28,7 +28,7 @@ func (p *Pipeline) FromFile() *Pipeline {
 // comes once, whatever the sinks.
 func (p *Pipeline) Offline() *Pipeline {
 	v := p.FromFile()
-	v.Source.Topic, v.Source.KeyedBy, v.Source.IdleAfter = "input", "", 0
+	v.Source.Topics, v.Source.KeyedBy, v.Source.IdleAfter = []string{"input"}, "", 0
 	v.Sink = Sink{Kafka: &KafkaSink{Topic: "output"}}
 	return v
 }
@@ -93,8 +93,19 @@ func (a *assembly) addSource(b *topology.Builder) error {
 	if err != nil {
 		return err
 	}
+	streams := make([]*topology.Stream[*row], len(a.Source.Topics))
+	for i, topic := range a.Source.Topics {
+		streams[i] = topology.From(b, topic, topology.Codec[*row]{Decode: decode, Reuses: true})
+		if err := a.configureSource(streams[i]); err != nil {
+			return err
+		}
+	}
+	a.stream = topology.Merge(streams...)
+	return nil
+}
+
+func (a *assembly) configureSource(s *topology.Stream[*row]) error {
 	source := &a.Source
-	s := topology.From(b, source.Topic, topology.Codec[*row]{Decode: decode, Reuses: true})
 	if hasSchema(source.Format) {
 		s.Label(source.Format)
 	}
@@ -120,7 +131,6 @@ func (a *assembly) addSource(b *topology.Builder) error {
 	if size := cmp.Or(source.MaxRecordSize, defaultMaxRecordSize); size != defaultMaxRecordSize {
 		s.MaxRecordSize(int(size))
 	}
-	a.stream = s
 	return nil
 }
 

@@ -208,7 +208,7 @@ func hotBatchRunner(t testing.TB, steps string) func() {
 		records[i] = engine.Record{Key: []byte(key), Value: []byte(value), Timestamp: -1}
 	}
 	run := func() {
-		if err := cluster.Process(0, records); err != nil {
+		if err := cluster.Process(0, 0, records); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -255,4 +255,22 @@ func FuzzParse(f *testing.F) {
 			must(p.Offline().Topology())
 		}
 	})
+}
+
+func TestAListOfSourceTopics(t *testing.T) {
+	const rest = "\nsink: {kafka: {topic: out}}\nsteps: [{dedup: {name: d, key: k, within: 1h}}]"
+	p := mustParse(t, "name: p\nsource: {topic: [a, b], keyed_by: k}"+rest)
+	plan := must(p.Plan())
+	equal(t, "sources", plan.TopicsOf(engine.Source), []string{"a", "b"})
+	equal(t, "repartition topics", plan.TopicsOf(engine.Repartition), []string{"p.d.repartition"})
+	equal(t, "from a file", drive(t, p.Offline(), `{"k":1}`, `{"k":1}`, `{"k":2}`), []string{`{"k":1}`, `{"k":2}`})
+	equal(t, "the format of a list of one", must(mustParse(t, "name: p\nsource: {topic: [a]}"+rest).Plan()).Format(), engine.ChainFormat)
+	for topics, want := range map[string]string{
+		"[]": "is empty", `[a, ""]`: "is empty", "[a, a]": "listed twice", "[a, out]": "is also the source", "[a, 'b c']": "topic[1]",
+		"[a, p.d.repartition]": "internal topics", "[a, p.dead-letter]": "own dead letters",
+	} {
+		if got := problemsOf(t, "name: p\nsource: {topic: "+topics+"}"+rest).Error(); !strings.Contains(got, want) {
+			t.Errorf("%s\n got %s\nwant %q", topics, got, want)
+		}
+	}
 }

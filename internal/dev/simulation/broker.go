@@ -80,6 +80,14 @@ func (b *Broker) Committed(name string) (partitions [][]engine.Record) {
 	return partitions
 }
 
+// Bounds returns a partition's first offset and its end.
+func (b *Broker) Bounds(name string, partition int32) (start, end int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l := b.topics[name].logs[partition]
+	return l.start, int64(len(l.records))
+}
+
 func (l *log) add(s stored) int64 {
 	s.Offset, s.Timestamp = int64(len(l.records)), time.Now().UnixMilli()
 	l.records = append(l.records, s)
@@ -194,8 +202,15 @@ func (c *Connection) Create(ctx context.Context, wanted kafka.NewTopic) error {
 	})
 }
 
-// Grow implements kafka.Cluster. No history changes a topic.
-func (c *Connection) Grow(context.Context, string, int32) error { return errors.ErrUnsupported }
+// Grow implements kafka.Cluster.
+func (c *Connection) Grow(ctx context.Context, name string, partitions int32) error {
+	return c.do(ctx, func() error {
+		for t := c.broker.topics[name]; t.Partitions < partitions; t.Partitions++ {
+			t.logs = append(t.logs, &log{grown: make(chan struct{})})
+		}
+		return nil
+	})
+}
 
 // Configure implements kafka.Cluster.
 func (c *Connection) Configure(context.Context, string, string, string) error {

@@ -77,9 +77,21 @@ func (c *Client) Topic(ctx context.Context, name, ifMissing string) (kafka.Topic
 	return topic, err
 }
 
-// Source describes the source topic.
-func (c *Client) Source(ctx context.Context) (kafka.Topic, error) {
-	return c.Topic(ctx, c.Pipeline.Source.Topic, "create the source topic, or correct its name")
+// Sources describes the source topics, in the plan's order.
+func (c *Client) Sources(ctx context.Context) (sources []kafka.Topic, err error) {
+	for _, name := range c.Plan.TopicsOf(engine.Source) {
+		source, err := c.Source(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, source)
+	}
+	return sources, nil
+}
+
+// Source describes one source topic.
+func (c *Client) Source(ctx context.Context, name string) (kafka.Topic, error) {
+	return c.Topic(ctx, name, "create the source topic, or correct its name")
 }
 
 // TopicSpec says which topics a run needs.
@@ -88,21 +100,19 @@ func (c *Client) TopicSpec() txn.TopicSpec {
 }
 
 // Prepare creates the topics that a run would create.
-func (c *Client) Prepare(ctx context.Context, regrouping bool) (*txn.Topics, error) {
-	spec := c.TopicSpec()
-	spec.Regrouping = regrouping
-	return txn.Prepare(ctx, c.Cluster, spec)
+func (c *Client) Prepare(ctx context.Context) (*txn.Topics, error) {
+	return txn.Prepare(ctx, c.Cluster, c.TopicSpec())
 }
 
-func (c *Client) creator(source kafka.Topic) txn.Creator {
-	return txn.Creator{Cluster: c.Cluster, Source: source, Settings: c.Pipeline.Kafka.Topics}
+func (c *Client) creator(sources []kafka.Topic) txn.Creator {
+	return txn.Creator{Cluster: c.Cluster, Source: txn.Widest(sources), Settings: c.Pipeline.Kafka.Topics}
 }
 
 // Set writes a setting to the control topic, even before the first run.
 func (c *Client) Set(ctx context.Context, key, value string) error {
-	source, err := c.Source(ctx)
+	sources, err := c.Sources(ctx)
 	if err == nil {
-		err = c.creator(source).Control(ctx, c.Plan.Name)
+		err = c.creator(sources).Control(ctx, c.Plan.Name)
 	}
 	if err != nil {
 		return err

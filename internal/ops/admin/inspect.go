@@ -92,12 +92,13 @@ func (c *Client) candidates(step *engine.Step, key []byte, partitions []Partitio
 		if p.Marker == nil {
 			continue
 		}
-		in, known := p.Marker.Input(c.Plan.Stages[step.Stage].Topic)
+		stage := c.Plan.Stages[step.Stage]
+		in, known := p.Marker.Input(stage.Topic)
 		switch {
 		case !known:
 			list = append(list, p)
-		case step.Stage > 0 && step.Partition(key, in.Partitions) != p.Log.Partition:
-		case step.Stage == 0 && kafka.Partitioners[0].Of(step.KafkaKey(key), in.Partitions) != p.Log.Partition:
+		case stage.Kind == engine.Repartition && step.Partition(key, in.Partitions) != p.Log.Partition:
+		case stage.Kind == engine.Source && kafka.Partitioners[0].Of(step.KafkaKey(key), in.Partitions) != p.Log.Partition:
 			list = append(list, p)
 		default:
 			list = slices.Insert(list, 0, p)

@@ -47,13 +47,16 @@ func (p *Partition) refresh(ctx context.Context) (err error) {
 	return err
 }
 
-// Offset is the next source offset, or txn.NotStarted.
-func (p *Partition) Offset() int64 {
+// Offset is the next offset of a source topic, or txn.NotStarted.
+func (p *Partition) Offset(topic string) int64 {
 	if p.Marker == nil {
 		return txn.NotStarted
 	}
-	return p.Marker.Inputs[0].Offset
+	return p.Marker.Source(topic).Offset
 }
+
+// Started reports whether the partition has a position in any source.
+func (p *Partition) Started() bool { return p.Marker != nil && len(p.Marker.Started()) > 0 }
 
 // StepTime is the stream time that a step has reached, or state.BeforeTime.
 func (p *Partition) StepTime(step string) int64 {
@@ -66,6 +69,9 @@ func (p *Partition) StepTime(step string) int64 {
 // latestTime is the stream time of the fastest source partition that feeds this one.
 func (p *Partition) latestTime() int64 {
 	latest := p.Snapshot.StreamTime
+	for _, t := range p.Snapshot.Sources {
+		latest = max(latest, t)
+	}
 	if p.Snapshot.Newest != 0 {
 		latest = max(latest, p.Snapshot.Newest)
 	}

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,12 +25,12 @@ type Replay struct {
 	Skipped  map[string]int `json:"skipped"`
 }
 
-// Replay writes the chosen letters to the partitions of the source that they came from. Each
+// Replay writes the chosen letters to the source partitions that they came from. Each
 // transaction also lists its letters as replayed, so none goes twice. Without apply, it only counts.
 func (c *Client) Replay(ctx context.Context, chosen Selection, apply bool) (Replay, error) {
 	r := replayer{Client: c, batch: kafka.NewBatch(), counts: Replay{Replayed: map[string]int{}, Skipped: map[string]int{}}}
 	var err error
-	if r.source, err = c.Source(ctx); err != nil {
+	if r.sources, err = c.Sources(ctx); err != nil {
 		return r.counts, err
 	}
 	if apply {
@@ -47,12 +48,13 @@ func (c *Client) Replay(ctx context.Context, chosen Selection, apply bool) (Repl
 
 type replayer struct {
 	*Client
+	sources []kafka.Topic
 	// list is the topic of the letters that were replayed.
-	source, list kafka.Topic
-	producer     kafka.Producer
-	batch        *kafka.Batch
-	ids          []string
-	counts       Replay
+	list     kafka.Topic
+	producer kafka.Producer
+	batch    *kafka.Batch
+	ids      []string
+	counts   Replay
 }
 
 func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
@@ -62,12 +64,12 @@ func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
 		list, err := r.Topic(ctx, r.replayedTopic(), "the brokers have not yet created it")
 		if err == nil {
 			r.list = list
-			return r.Producer(ctx, "replay", r.source, list)
+			return r.Producer(ctx, "replay", append([]kafka.Topic{list}, r.sources...)...)
 		}
 		if !errors.Is(err, ErrNoTopic) || pace.Sleep(ctx) != nil {
 			return nil, err
 		}
-		if err := r.creator(r.source).List(ctx, r.replayedTopic()); err != nil {
+		if err := r.creator(r.sources).List(ctx, r.replayedTopic()); err != nil {
 			return nil, err
 		}
 	}
@@ -75,15 +77,16 @@ func (r *replayer) openProducer(ctx context.Context) (kafka.Producer, error) {
 
 func (r *replayer) add(ctx context.Context, letter *Letter) error {
 	origin := engine.ParseSource(letter.Source)
+	source := slices.IndexFunc(r.sources, func(topic kafka.Topic) bool { return topic.Name == origin.Topic })
 	record, skipped := letter.Record, ""
 	switch {
 	case letter.Replayed:
 		skipped = "replayed before"
-	case origin.Topic != r.source.Name || origin.Offset < 0 || origin.Partition >= r.source.Partitions:
+	case source < 0 || origin.Partition >= r.sources[source].Partitions:
 		skipped = "not a record of the source topic"
 	case strings.Contains(letter.Detail, engine.TruncatedNote) || r.Pipeline.Source.Time == nil:
 		// The letter lacks some of the bytes, or the Kafka timestamp that is the event time.
-		found, err := r.original(ctx, origin, &record)
+		found, err := r.original(ctx, r.sources[source], origin, &record)
 		if err != nil {
 			return err
 		} else if !found {
@@ -98,7 +101,7 @@ func (r *replayer) add(ctx context.Context, letter *Letter) error {
 	if r.producer == nil {
 		return nil
 	}
-	r.batch.Add(&r.source, origin.Partition, record.Key, record.Value, record.Headers...)
+	r.batch.Add(&r.sources[source], origin.Partition, record.Key, record.Value, record.Headers...)
 	if r.Pipeline.Source.Time == nil {
 		r.batch.Records[len(r.ids)].Timestamp = record.Timestamp
 	}
@@ -108,8 +111,8 @@ func (r *replayer) add(ctx context.Context, letter *Letter) error {
 	return nil
 }
 
-func (r *replayer) original(ctx context.Context, origin engine.Origin, into *engine.Record) (found bool, err error) {
-	err = kafka.Read(ctx, r.Cluster, r.source, origin.Partition, origin.Offset, origin.Offset+1, func(record *engine.Record) error {
+func (r *replayer) original(ctx context.Context, source kafka.Topic, origin engine.Origin, into *engine.Record) (found bool, err error) {
+	err = kafka.Read(ctx, r.Cluster, source, origin.Partition, origin.Offset, origin.Offset+1, func(record *engine.Record) error {
 		found, *into = true, record.Clone()
 		return nil
 	})

@@ -7,23 +7,25 @@ import (
 	"slices"
 	"time"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/processor"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/txn"
 )
 
-// Reset moves a stopped pipeline to another place in its source.
+// Reset moves a stopped pipeline to another place in its sources.
 type Reset struct {
 	KeepState bool   `json:"keep_state"`
 	Moves     []Move `json:"partitions"`
 }
 
-// Move is a partition's next offset before and after. From is -1 if it has none.
+// Move is a source partition's next offset before and after. From is -1 if it has none.
 type Move struct {
-	Partition int32 `json:"partition"`
-	From      int64 `json:"from"`
-	To        int64 `json:"to"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	From      int64  `json:"from"`
+	To        int64  `json:"to"`
 }
 
 // PlanReset says what a reset would do, and changes nothing.
@@ -31,7 +33,7 @@ func (c *Client) PlanReset(ctx context.Context, to processor.Start, keepState bo
 	if err := c.RequireStopped(ctx); err != nil {
 		return nil, err
 	}
-	source, err := c.Source(ctx)
+	sources, err := c.Sources(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -40,22 +42,26 @@ func (c *Client) PlanReset(ctx context.Context, to processor.Start, keepState bo
 		return nil, err
 	}
 	reset := &Reset{KeepState: keepState}
-	for n := range source.Partitions {
-		move := Move{Partition: n, From: txn.NotStarted}
-		if int(n) < len(partitions) {
-			move.From = partitions[n].Offset()
+	for _, source := range sources {
+		for n := range source.Partitions {
+			move := Move{Topic: source.Name, Partition: n, From: txn.NotStarted}
+			if int(n) < len(partitions) {
+				move.From = partitions[n].Offset(source.Name)
+			}
+			if move.To, err = c.Cluster.Offset(ctx, source.Name, n, kafka.Position(to.Latest, to.Time)); err != nil {
+				return nil, err
+			}
+			reset.Moves = append(reset.Moves, move)
 		}
-		if move.To, err = c.Cluster.Offset(ctx, source.Name, n, kafka.Position(to.Latest, to.Time)); err != nil {
-			return nil, err
-		}
-		reset.Moves = append(reset.Moves, move)
 	}
 	return reset, nil
 }
 
 // ApplyReset writes every partition's marker in one transaction, so it happens whole or not at all.
 func (c *Client) ApplyReset(ctx context.Context, reset *Reset) error {
-	topics, err := c.Prepare(ctx, !reset.KeepState)
+	spec := c.TopicSpec()
+	spec.Resetting, spec.Regrouping = true, !reset.KeepState
+	topics, err := txn.Prepare(ctx, c.Cluster, spec)
 	if err != nil {
 		return err
 	}
@@ -68,14 +74,14 @@ func (c *Client) ApplyReset(ctx context.Context, reset *Reset) error {
 	if err != nil {
 		return err
 	}
-	if len(partitions) != len(reset.Moves) {
+	if widest := txn.Widest(topics.Of(engine.Source)); len(partitions) != int(widest.Partitions) {
 		return fmt.Errorf("%s has %d partitions and the source has %d; delete the changelog and empty the stores, or give the pipeline a new name",
-			topics.Changelog.Name, len(partitions), len(reset.Moves))
+			topics.Changelog.Name, len(partitions), widest.Partitions)
 	}
 	var parts []*txn.Part
-	for _, move := range reset.Moves {
-		p := &partitions[move.Partition]
-		marker, err := c.markerAfter(ctx, topics, p, move.To, reset.KeepState)
+	for i := range partitions {
+		p := &partitions[i]
+		marker, err := c.markerAfter(ctx, topics, p, reset)
 		if err != nil {
 			return err
 		}
@@ -92,8 +98,20 @@ func (c *Client) ApplyReset(ctx context.Context, reset *Reset) error {
 	return txn.Commit(ctx, producer, nil, parts)
 }
 
-func (c *Client) markerAfter(ctx context.Context, topics *txn.Topics, p *Partition, offset int64, keepState bool) (txn.Marker, error) {
-	source := topics.Stages[0]
+// sourcesOf gives a partition's new positions. One that a topic does not have yet will start at 0.
+func (r *Reset) sourcesOf(topics *txn.Topics, partition int32) (sources []txn.Source) {
+	for _, topic := range topics.Of(engine.Source) {
+		source := txn.Source{Input: txn.InputAt(topic, 0), FirstPartitions: topic.Partitions}
+		if i := slices.IndexFunc(r.Moves, func(m Move) bool { return m.Topic == topic.Name && m.Partition == partition }); i >= 0 {
+			source.Offset = r.Moves[i].To
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+func (c *Client) markerAfter(ctx context.Context, topics *txn.Topics, p *Partition, reset *Reset) (txn.Marker, error) {
+	keepState := reset.KeepState
 	before := txn.Marker{Horizon: state.BeforeTime}
 	if p.Marker != nil {
 		before = *p.Marker
@@ -106,10 +124,14 @@ func (c *Client) markerAfter(ctx context.Context, topics *txn.Topics, p *Partiti
 		if err := before.CheckStop(time.Now(), c.Pipeline.State.Retention); err != nil {
 			return before, fmt.Errorf("%w; leave out --keep-state", err)
 		}
+		if err := before.CheckSourceOrder(c.Plan); err != nil {
+			return before, err
+		}
 		after = before
 	}
-	after.Version, after.FirstPartitions, after.Inputs = version, source.Partitions, []txn.Input{txn.InputAt(source, offset)}
-	for _, topic := range topics.Stages[1:] {
+	after.Version, after.Inputs = version, nil
+	after.SetSources(c.Plan, reset.sourcesOf(topics, p.Log.Partition))
+	for _, topic := range topics.Of(engine.Repartition) {
 		// Records on their way between two steps have left their trace in the first, so they go with the state.
 		in, known := before.Input(topic.Name)
 		if !keepState || !known || in.ID != topic.ID.String() {

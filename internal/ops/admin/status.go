@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/runtime/kafka"
+	"github.com/semel/semel/processor"
 	"github.com/semel/semel/state"
 	"github.com/semel/semel/state/pebble"
 	"github.com/semel/semel/txn"
@@ -31,11 +32,13 @@ type StoreStatus struct {
 // PartitionStatus is one partition's progress.
 type PartitionStatus struct {
 	Partition int32 `json:"partition"`
-	// Offset is the next source offset, and -1 before the first run.
-	Offset     int64     `json:"offset"`
-	Lag        int64     `json:"lag"`
-	StreamTime time.Time `json:"stream_time,omitzero"`
-	Committed  time.Time `json:"committed,omitzero"`
+	// Inputs has the sources that have this partition. Offset is that of the first, and -1 before the
+	// first run. Lag is their sum, and StreamTime the earliest.
+	Inputs     processor.Inputs `json:"inputs"`
+	Offset     int64            `json:"offset"`
+	Lag        int64            `json:"lag"`
+	StreamTime time.Time        `json:"stream_time,omitzero"`
+	Committed  time.Time        `json:"committed,omitzero"`
 	// Instance and Serving are empty if the instance that made the last commit has gone.
 	Instance string `json:"instance"`
 	Serving  string `json:"serving"`
@@ -43,9 +46,13 @@ type PartitionStatus struct {
 	StoreLag map[string]int64 `json:"store_lag"`
 }
 
-// Status reads the markers, the source's ends and the stores' checkpoints.
+// Status reads the markers, the sources' ends and the stores' checkpoints.
 func (c *Client) Status(ctx context.Context) (*Status, error) {
 	partitions, err := c.Partitions(ctx, c.Plan.Name)
+	if err != nil {
+		return nil, err
+	}
+	sources, err := c.Sources(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +67,7 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 	}
 	for i := 0; err == nil && i < len(partitions); i++ {
 		var partition PartitionStatus
-		partition, err = c.partitionStatus(ctx, &partitions[i], members)
+		partition, err = c.partitionStatus(ctx, &partitions[i], sources, members)
 		status.Partitions = append(status.Partitions, partition)
 	}
 	if err != nil {
@@ -86,18 +93,31 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 	return status, nil
 }
 
-func (c *Client) partitionStatus(ctx context.Context, p *Partition, members []string) (PartitionStatus, error) {
-	start, end, err := kafka.Bounds(ctx, c.Cluster, c.Pipeline.Source.Topic, p.Log.Partition)
-	status := PartitionStatus{Partition: p.Log.Partition, Offset: p.Offset(), Lag: max(0, end-max(start, p.Offset())), StoreLag: map[string]int64{}}
-	if p.Snapshot.StreamTime != state.BeforeTime {
-		status.StreamTime = time.UnixMilli(p.Snapshot.StreamTime).UTC()
+func (c *Client) partitionStatus(ctx context.Context, p *Partition, sources []kafka.Topic, members []string) (PartitionStatus, error) {
+	status := PartitionStatus{Partition: p.Log.Partition, StoreLag: map[string]int64{}}
+	for _, source := range sources {
+		if p.Log.Partition >= source.Partitions {
+			continue
+		}
+		start, end, err := kafka.Bounds(ctx, c.Cluster, source.Name, p.Log.Partition)
+		if err != nil {
+			return status, err
+		}
+		in := processor.InputStatus{Topic: source.Name, Offset: p.Offset(source.Name)}
+		in.Lag = max(0, end-max(start, in.Offset))
+		if t := p.Snapshot.SourceTime(c.Plan.StageOf(source.Name), source.Name); t != state.BeforeTime {
+			in.StreamTime = time.UnixMilli(t).UTC()
+		}
+		status.Inputs = append(status.Inputs, in)
 	}
+	all := status.Inputs.Together()
+	status.Offset, status.Lag, status.StreamTime = all.Offset, all.Lag, all.StreamTime
 	if m := p.Marker; m != nil {
 		if status.Committed = time.UnixMilli(m.Version).UTC(); slices.Contains(members, m.Instance) {
 			status.Instance, status.Serving = m.Instance, m.Serving
 		}
 	}
-	return status, err
+	return status, nil
 }
 
 // storeOffsets gives the changelog offset that a store has reached, by partition.

@@ -32,7 +32,7 @@ func chooseStep(plan *engine.Plan, name string) (*engine.Step, error) {
 
 // placement returns the function that gives the partition where a key's records will arrive.
 func placement(ctx context.Context, client *admin.Client, step *engine.Step, topic kafka.Topic, named string) (func(key []byte) int32, error) {
-	if step.Stage > 0 {
+	if client.Plan.Stages[step.Stage].Kind == engine.Repartition {
 		return func(key []byte) int32 { return step.Partition(key, topic.Partitions) }, nil
 	}
 	fitting := slices.DeleteFunc(slices.Clone(kafka.Partitioners), func(p kafka.Partitioner) bool { return named != "" && p.Name != named })

@@ -50,7 +50,7 @@ func openTarget(ctx context.Context, client *admin.Client, step *engine.Step, pa
 	if err := client.RequireStopped(ctx); err != nil {
 		return nil, err
 	}
-	topics, err := client.Prepare(ctx, false)
+	topics, err := client.Prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -106,9 +106,13 @@ func (t *target) restore(stores *overlay.Stores, topics *txn.Topics, log txn.Cha
 
 // begin commits a first marker that leaves the place in the source for the first run to choose.
 func (t *target) begin(topics *txn.Topics, log txn.Changelog, head txn.Head) error {
-	source := topics.Stages[0]
-	marker := txn.Marker{Horizon: state.BeforeTime, FirstPartitions: source.Partitions, Inputs: []txn.Input{txn.InputAt(source, txn.NotStarted)}}
-	for _, topic := range topics.Stages[1:] {
+	var sources []txn.Source
+	for _, topic := range topics.Of(engine.Source) {
+		sources = append(sources, txn.Source{Input: txn.InputAt(topic, txn.NotStarted), FirstPartitions: topic.Partitions})
+	}
+	marker := txn.Marker{Horizon: state.BeforeTime}
+	marker.SetSources(t.client.Plan, sources)
+	for _, topic := range topics.Of(engine.Repartition) {
 		marker.Inputs = append(marker.Inputs, txn.InputAt(topic, 0))
 	}
 	marker.Version = marker.NextVersion(time.Now())

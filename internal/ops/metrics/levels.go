@@ -25,11 +25,14 @@ var (
 	sinkLag      = describe("semel_sink_lag_records", "Offsets of the results topic that the sink has yet to apply.", "sink")
 
 	phase        = describe("semel_partition_phase", "1 for the phase that the partition is in.", "partition", "phase")
-	inputLag     = describe("semel_input_lag_records", "Source offsets past the committed one.", "partition")
-	streamTime   = describe("semel_stream_time_seconds", "Stream time, as Unix time.", "partition")
+	inputLag     = describe("semel_input_lag_records", "Source offsets past the committed one, over all source topics.", "partition")
+	streamTime   = describe("semel_stream_time_seconds", "Stream time, as Unix time: the earliest of the source topics.", "partition")
 	restore      = describe("semel_restore_remaining_records", "Changelog offsets that a restore has yet to read.", "partition")
 	backPressure = describe("semel_back_pressure_seconds_total", "Time that the task has waited for commits or stores.", "partition")
 	hotKeyShare  = describe("semel_hot_key_share", "Estimated share of recent records that had the commonest key.", "partition")
+
+	sourceLag  = describe("semel_source_lag_records", "Offsets of one source topic past the committed one.", "topic", "partition")
+	sourceTime = describe("semel_source_stream_time_seconds", "Stream time of one source topic, as Unix time.", "topic", "partition")
 )
 
 // levels reads its metrics off a Status, so a partition that has moved away leaves none behind.
@@ -78,6 +81,11 @@ func (l levels) Collect(out chan<- prometheus.Metric) {
 		send(prometheus.CounterValue, backPressure, p.BackPressure.Seconds(), partition)
 		if !p.StreamTime.IsZero() {
 			gauge(streamTime, float64(p.StreamTime.UnixMilli())/1000, partition)
+		}
+		for _, in := range p.Inputs {
+			if gauge(sourceLag, float64(in.Lag), in.Topic, partition); !in.StreamTime.IsZero() {
+				gauge(sourceTime, float64(in.StreamTime.UnixMilli())/1000, in.Topic, partition)
+			}
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"go.uber.org/zap"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/ops/admin"
 	"github.com/semel/semel/internal/pipeline"
 	"github.com/semel/semel/internal/runtime/kafka"
@@ -125,14 +126,18 @@ func checkKafka(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) [
 			found = append(found, Finding{"topic " + name, Warning, strings.Join(warnings[name], ". Also, ")})
 		case exists || err != nil:
 			found = append(found, finding("topic "+name, "", err))
-		case name == p.Source.Topic:
+		case slices.Contains(p.Source.Topics, name):
 			found = append(found, finding("topic "+name, "", errors.New("it does not exist; create it, or correct source.topic")))
 		default:
 			found = append(found, finding("topic "+name, "will be created", refusals[name]))
 		}
 	}
-	topic(p.Source.Topic, kadm.OpRead)
-	sourceReadable := found[len(found)-1].Verdict == OK
+	var readable []string
+	for _, name := range p.Source.Topics {
+		if topic(name, kadm.OpRead); found[len(found)-1].Verdict == OK {
+			readable = append(readable, name)
+		}
+	}
 	for _, name := range append(slices.Clone(plan.Sinks), p.DeadLetterTopic) {
 		topic(name, kadm.OpWrite)
 	}
@@ -141,8 +146,8 @@ func checkKafka(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) [
 	if plan.HasResults {
 		topic(txn.ResultsTopic(p.Name), kadm.OpRead, kadm.OpWrite)
 	}
-	for _, stage := range plan.Stages[1:] {
-		topic(stage.Topic, kadm.OpRead, kadm.OpWrite, kadm.OpDelete)
+	for _, name := range plan.TopicsOf(engine.Repartition) {
+		topic(name, kadm.OpRead, kadm.OpWrite, kadm.OpDelete)
 	}
 	// A topic that failed above is the cause, and has been named.
 	if surveyErr != nil && !slices.ContainsFunc(found, func(f Finding) bool { return f.Verdict == Failed }) {
@@ -150,8 +155,8 @@ func checkKafka(ctx context.Context, p *pipeline.Pipeline, logger *zap.Logger) [
 	}
 	found = append(found, finding("group "+p.Name, "", cluster.CheckGroup(ctx, p.Name)))
 	found = append(found, finding(fmt.Sprintf("transactional ids %s-*", p.Name), "", cluster.CheckTransactions(ctx, p.Name+"-@check")))
-	if sourceReadable {
-		found = append(found, sampleInput(ctx, client)...)
+	for _, name := range readable {
+		found = append(found, sampleInput(ctx, client, name)...)
 	}
 	return found
 }

@@ -31,16 +31,21 @@ type sample struct {
 	partitionOf map[string]int32
 }
 
-func sampleInput(ctx context.Context, client *admin.Client) []Finding {
-	s := sample{plan: client.Plan, probe: client.Plan.NewProbe(0), flaws: map[string]flaw{}, partitionOf: map[string]int32{}}
-	source, err := client.Source(ctx)
+// sampleInput checks the latest records of one source topic.
+func sampleInput(ctx context.Context, client *admin.Client, topic string) []Finding {
+	subject := "input"
+	if len(client.Plan.StagesOf(engine.Source)) > 1 {
+		subject += " " + topic
+	}
+	s := sample{plan: client.Plan, probe: client.Plan.NewProbe(client.Plan.StageOf(topic)), flaws: map[string]flaw{}, partitionOf: map[string]int32{}}
+	source, err := client.Source(ctx, topic)
 	if err == nil {
 		err = client.Sample(ctx, source, s.take)
 	}
 	if err == nil && s.records == 0 {
-		return []Finding{{"input", Warning, "the topic is empty, so no record was checked"}}
+		return []Finding{{subject, Warning, "the topic is empty, so no record was checked"}}
 	}
-	found := []Finding{finding("input", fmt.Sprintf("sampled the latest %d records", s.records), err)}
+	found := []Finding{finding(subject, fmt.Sprintf("sampled the latest %d records", s.records), err)}
 	for _, reason := range slices.Sorted(maps.Keys(s.flaws)) {
 		f, verdict, cure := s.flaws[reason], Warning, ""
 		switch {
@@ -49,7 +54,7 @@ func sampleInput(ctx context.Context, client *admin.Client) []Finding {
 		case 2*f.records > s.records:
 			verdict = Failed
 		}
-		found = append(found, Finding{"input: " + reason, verdict, fmt.Sprintf("%d of %d records, such as %s%s", f.records, s.records, f.example, cure)})
+		found = append(found, Finding{subject + ": " + reason, verdict, fmt.Sprintf("%d of %d records, such as %s%s", f.records, s.records, f.example, cure)})
 	}
 	return found
 }
@@ -66,7 +71,8 @@ func (s *sample) take(partition int32, r *engine.Record) error {
 	checked := false
 	err := s.probe(*r, time.Now().UnixMilli(), func(name string, key []byte, _ int64) {
 		step := &s.plan.Steps[slices.IndexFunc(s.plan.Steps, func(step engine.Step) bool { return step.Name == name })]
-		if step.Stage > 0 || checked {
+		stage := &s.plan.Stages[step.Stage]
+		if stage.Kind != engine.Source || checked {
 			return
 		}
 		checked = true
@@ -77,7 +83,7 @@ func (s *sample) take(partition int32, r *engine.Record) error {
 			note(scattered, fmt.Sprintf("%.80q is on partition %d too", wanted, first))
 		}
 		if !bytes.Equal(wanted, r.Key) {
-			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", r.Key, s.plan.Stages[0].KeyedBy, wanted))
+			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", r.Key, stage.KeyedBy, wanted))
 		}
 	})
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {

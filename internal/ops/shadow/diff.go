@@ -164,7 +164,7 @@ func (c *comparison) open(ctx context.Context) (err error) {
 		return err
 	}
 	liveTopic := cmp.Or(c.LiveTopic, resultsOf(c.live.Pipeline))
-	if liveTopic == resultsOf(c.live.Pipeline) && slices.ContainsFunc(own, func(p admin.Partition) bool { return p.Offset() >= 0 }) {
+	if liveTopic == resultsOf(c.live.Pipeline) && slices.ContainsFunc(own, func(p admin.Partition) bool { return p.Started() }) {
 		liveResults.progress = own
 	}
 	if liveResults.topic, err = c.live.Topic(ctx, liveTopic, "name the live job's output with --live"); err != nil {

@@ -21,14 +21,14 @@ type recordMatcher struct {
 	*comparison
 	inputs map[uint64]input
 	// answered is, by side and source partition, the offset after the last record with a result.
-	answered [2][]int64
+	answered [2]map[place]int64
 }
 
 // input is the source records that have one id.
 type input struct {
 	outcome
 	first, last int64
-	partition   int32
+	place       place
 	warmingUp   bool
 }
 
@@ -48,28 +48,18 @@ func (c *comparison) examine(probe engine.Probe, r *engine.Record) (eventTime in
 }
 
 func (m *recordMatcher) prepare(ctx context.Context) (time.Time, error) {
-	source, err := m.live.Source(ctx)
-	if err != nil {
-		return time.Time{}, err
-	}
 	decoder, err := m.live.Pipeline.SourceDecoder()
 	if err != nil {
 		return time.Time{}, err
 	}
-	m.answered = [2][]int64{make([]int64, source.Partitions), make([]int64, source.Partitions)}
+	m.answered = [2]map[place]int64{{}, {}}
 	var decoded []byte
-	probe, oldest := m.live.Plan.NewProbe(0), time.Now().UnixMilli()
-	for partition := range source.Partitions {
-		start, end, err := kafka.Bounds(ctx, m.live.Cluster, source.Name, partition)
-		if err != nil {
-			return time.Time{}, err
-		}
-		share := maxCompared / int64(source.Partitions)
-		reached := m.progress(shadowSide, partition)
-		start, end = max(start, at(m.trial.Source, partition), reached-share), min(end, reached+share/4)
+	oldest := time.Now().UnixMilli()
+	err = m.eachSourcePartition(ctx, func(s sourcePartition) error {
+		share, reached := maxCompared/int64(s.among), m.progress(shadowSide, s.place)
 		latest := int64(math.MinInt64)
-		err = kafka.Read(ctx, m.live.Cluster, source, partition, start, end, func(r *engine.Record) error {
-			t, taken, err := m.examine(probe, r)
+		return kafka.Read(ctx, m.live.Cluster, s.Topic, s.partition, max(s.start, reached-share), min(s.end, reached+share/4), func(r *engine.Record) error {
+			t, taken, err := m.examine(s.probe, r)
 			if latest = max(latest, t); err != nil || !taken {
 				return err
 			}
@@ -78,35 +68,32 @@ func (m *recordMatcher) prepare(ctx context.Context) (time.Time, error) {
 			} else {
 				oldest = min(oldest, t, r.Timestamp)
 			}
-			id := fmt.Sprintf("%s/%d/%d", source.Name, partition, r.Offset)
+			id := fmt.Sprintf("%s/%d/%d", s.topic, s.partition, r.Offset)
 			if len(m.ID) > 0 {
 				value, err := decode(decoder, &decoded, r.Value)
 				if id = m.fieldID(value); err != nil || id == "" {
 					return err
 				}
 			}
-			m.expect(id, partition, r.Offset, t < m.warmEnd)
+			m.expect(id, s.place, r.Offset, t < m.warmEnd)
 			return nil
 		})
-		if err != nil {
-			return time.Time{}, err
-		}
-	}
-	return time.UnixMilli(oldest), nil
+	})
+	return time.UnixMilli(oldest), err
 }
 
-func (m *recordMatcher) progress(side int, partition int32) int64 {
-	if partitions := m.sides[side].progress; int(partition) < len(partitions) {
-		return partitions[partition].Offset()
+func (m *recordMatcher) progress(side int, p place) int64 {
+	if partitions := m.sides[side].progress; int(p.partition) < len(partitions) {
+		return partitions[p.partition].Offset(p.topic)
 	}
 	return 0
 }
 
-func (m *recordMatcher) expect(id string, partition int32, offset int64, warmingUp bool) {
+func (m *recordMatcher) expect(id string, p place, offset int64, warmingUp bool) {
 	hash := xxhash.Sum64String(id)
 	in, known := m.inputs[hash]
-	if !known || in.partition != partition {
-		in.partition, in.first = partition, offset
+	if !known || in.place != p {
+		in.place, in.first = p, offset
 	}
 	in.last, in.warmingUp = offset, in.warmingUp || warmingUp
 	m.inputs[hash] = in
@@ -137,21 +124,21 @@ func (m *recordMatcher) add(id string, side int, hash uint64, _ []byte) error {
 		in.sum[side] += hash
 		in.count[side]++
 		m.inputs[key] = in
-		m.answered[side][in.partition] = max(m.answered[side][in.partition], in.first+1)
+		m.answered[side][in.place] = max(m.answered[side][in.place], in.first+1)
 	}
 	return nil
 }
 
 // reached is the source offset below which a side has written all that it will.
-func (m *recordMatcher) reached(side int, partition int32) int64 {
+func (m *recordMatcher) reached(side int, p place) int64 {
 	switch {
 	case m.sides[side].progress == nil:
-		return m.answered[side][partition]
-	case len(m.live.Plan.Stages) > 1:
+		return m.answered[side][p]
+	case slices.ContainsFunc(m.live.Plan.Stages, func(s engine.Stage) bool { return s.Kind == engine.Repartition }):
 		// Records that have been read may still be on their way to the next step.
-		return min(m.progress(side, partition), m.answered[side][partition])
+		return min(m.progress(side, p), m.answered[side][p])
 	}
-	return m.progress(side, partition)
+	return m.progress(side, p)
 }
 
 func (m *recordMatcher) settled(report *Report, visit func(uint64, outcome)) {
@@ -160,7 +147,7 @@ func (m *recordMatcher) settled(report *Report, visit func(uint64, outcome)) {
 		case in.count == [2]int32{}:
 		case in.warmingUp:
 			report.WarmingUp++
-		case in.last >= min(m.reached(liveSide, in.partition), m.reached(shadowSide, in.partition)):
+		case in.last >= min(m.reached(liveSide, in.place), m.reached(shadowSide, in.place)):
 			report.Pending++
 		default:
 			visit(id, in.outcome)

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"go.uber.org/zap"
@@ -46,9 +48,30 @@ func resultsOf(p *pipeline.Pipeline) string {
 // trial is a shadow's run under one set of rules. It is kept in the shadow's control topic.
 type trial struct {
 	Rules rules `json:"rules"`
-	// Source and Results are the offsets at which the trial began, by partition.
-	Source  []int64 `json:"source"`
-	Results []int64 `json:"results"`
+	// Source and Results are the offsets at which the trial began, by partition. Source is of the first
+	// source topic, and OtherSources of the rest.
+	Source       []int64            `json:"source"`
+	OtherSources map[string][]int64 `json:"other_sources,omitempty"`
+	Results      []int64            `json:"results"`
+}
+
+// began is the offset of a source partition at which the trial began.
+func (t *trial) began(p place) int64 {
+	if offsets, other := t.OtherSources[p.topic]; other {
+		return at(offsets, p.partition)
+	}
+	return at(t.Source, p.partition)
+}
+
+// sawAll reports whether the trial began at the very start of every source.
+func (t *trial) sawAll() bool {
+	return slices.Max(slices.Concat(t.Source, slices.Concat(slices.Collect(maps.Values(t.OtherSources))...))) == 0
+}
+
+// place is a partition of a source topic.
+type place struct {
+	topic     string
+	partition int32
 }
 
 type rules struct {
@@ -93,8 +116,13 @@ func Prepare(ctx context.Context, shadow *admin.Client) error {
 	if err != nil {
 		return fmt.Errorf("the shadow must start afresh with this share and these steps: %w", err)
 	}
+	next.OtherSources = map[string][]int64{}
 	for _, move := range reset.Moves {
-		next.Source = append(next.Source, move.To)
+		if move.Topic == p.Source.Topics[0] {
+			next.Source = append(next.Source, move.To)
+		} else {
+			next.OtherSources[move.Topic] = append(next.OtherSources[move.Topic], move.To)
+		}
 	}
 	results, err := shadow.Topic(ctx, p.Sink.Kafka.Topic, "run the shadow again")
 	if err != nil {
@@ -110,6 +138,6 @@ func Prepare(ctx context.Context, shadow *admin.Client) error {
 	if err != nil {
 		return err
 	}
-	shadow.Logger.Info("the shadow starts with no state", zap.Int64s("offsets", next.Source))
+	shadow.Logger.Info("the shadow starts with no state", zap.Int64s("offsets", next.Source), zap.Strings("topics", p.Source.Topics))
 	return shadow.Set(ctx, trialSetting, string(text))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
@@ -21,34 +20,63 @@ func (c *comparison) findWarmEnd(ctx context.Context, backfilled bool) (int64, e
 	for _, step := range c.live.Plan.Steps {
 		reach += time.Duration(reachOf(step)) * time.Millisecond
 	}
-	sawAll := !backfilled && slices.Max(c.trial.Source) == 0
+	sawAll := !backfilled && c.trial.sawAll()
 	if c.WarmUp != nil {
 		reach, sawAll = *c.WarmUp, *c.WarmUp == 0
 	}
 	if sawAll {
 		return math.MinInt64, nil
 	}
-	source, err := c.live.Source(ctx)
+	began := int64(math.MinInt64)
+	err := c.eachSourcePartition(ctx, func(s sourcePartition) error {
+		err := kafka.Read(ctx, c.live.Cluster, s.Topic, s.partition, s.start, min(s.end, s.start+firstOffsets), func(r *engine.Record) error {
+			t, _, err := c.examine(s.probe, r)
+			if began = max(began, t); err == nil && t != math.MinInt64 {
+				return errFound
+			}
+			return err
+		})
+		if errors.Is(err, errFound) {
+			return nil
+		}
+		return err
+	})
+	return began + reach.Milliseconds(), err
+}
+
+// sourcePartition is the part of one source partition that the trial covers.
+type sourcePartition struct {
+	kafka.Topic
+	place
+	start, end int64
+	probe      engine.Probe
+	// among counts the partitions of all sources.
+	among int32
+}
+
+func (c *comparison) eachSourcePartition(ctx context.Context, visit func(sourcePartition) error) error {
+	sources, err := c.live.Sources(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	began, probe := int64(math.MinInt64), c.live.Plan.NewProbe(0)
-	for partition := range source.Partitions {
-		start, end, err := kafka.Bounds(ctx, c.live.Cluster, source.Name, partition)
-		if start = max(start, at(c.trial.Source, partition)); err == nil {
-			err = kafka.Read(ctx, c.live.Cluster, source, partition, start, min(end, start+firstOffsets), func(r *engine.Record) error {
-				t, _, err := c.examine(probe, r)
-				if began = max(began, t); err == nil && t != math.MinInt64 {
-					return errFound
-				}
+	var among int32
+	for _, source := range sources {
+		among += source.Partitions
+	}
+	for _, source := range sources {
+		s := sourcePartition{Topic: source, probe: c.live.Plan.NewProbe(c.live.Plan.StageOf(source.Name)), among: among}
+		for partition := range source.Partitions {
+			s.place = place{source.Name, partition}
+			if s.start, s.end, err = kafka.Bounds(ctx, c.live.Cluster, source.Name, partition); err != nil {
 				return err
-			})
-		}
-		if err != nil && !errors.Is(err, errFound) {
-			return 0, err
+			}
+			s.start = max(s.start, c.trial.began(s.place))
+			if err := visit(s); err != nil {
+				return err
+			}
 		}
 	}
-	return began + reach.Milliseconds(), nil
+	return nil
 }
 
 // reachOf is how far back in event time an earlier record can decide a result that starts now.

@@ -9,7 +9,9 @@ import (
 
 // Topology is the body of /api/topology: the path of a record, with no server's address.
 type Topology struct {
+	// Source is the first of Sources.
 	Source          Node   `json:"source"`
+	Sources         []Node `json:"sources"`
 	Steps           []Node `json:"steps"`
 	Sinks           []Node `json:"sinks"`
 	DeadLetterTopic string `json:"dead_letter_topic"`
@@ -27,12 +29,15 @@ type Node struct {
 // Describe draws a pipeline for the page. The route is open to all, and an expression may name a
 // user, so it gives no expression's text.
 func Describe(p *pipeline.Pipeline) Topology {
-	t := Topology{Source: Node{Kind: "source", Name: p.Source.Topic}, Steps: []Node{}, DeadLetterTopic: p.DeadLetterTopic}
+	t := Topology{Source: Node{Kind: "source", Name: p.Source.Topics[0]}, Steps: []Node{}, DeadLetterTopic: p.DeadLetterTopic}
 	if p.Source.KeyedBy != "" {
 		t.Source.note("keyed by %s", p.Source.KeyedBy)
 	}
 	if p.Source.Time != nil {
 		t.Source.note("time from %s", p.Source.Time.Field)
+	}
+	for _, topic := range p.Source.Topics {
+		t.Sources = append(t.Sources, Node{Kind: t.Source.Kind, Name: topic, Details: t.Source.Details})
 	}
 	for i, step := range p.Steps {
 		t.Steps = append(t.Steps, describeStep(i, step))

@@ -195,6 +195,7 @@ type Group interface {
 
 // GroupConfig configures a Group. The callbacks are called one at a time.
 type GroupConfig struct {
+	// The partitions of Topic are what the group shares out.
 	Group, Instance, Topic string
 	SessionTimeout         time.Duration
 	// Assigned is called after every rebalance, with the partitions that are new.

@@ -32,6 +32,10 @@ func (c *Client) Join(cfg GroupConfig) (Group, error) {
 		return func(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
 			client.PauseFetchTopics(cfg.Topic)
 			to(partitions[cfg.Topic])
+			// A static member that restarts gets its old assignment back, even if it now wants another topic.
+			if len(partitions) > 0 && partitions[cfg.Topic] == nil {
+				client.ForceRebalance()
+			}
 		}
 	}
 	options := []kgo.Opt{

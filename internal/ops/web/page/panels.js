@@ -53,7 +53,7 @@ export function drawTopology(topology) {
     node.key && html("small", {}, `by ${node.key.join(", ")}`),
     node.details && html("small", {}, node.details.join(" · ")));
   const columns = [
-    [box(topology.source, "in")],
+    topology.sources.map((source) => box(source, "in")),
     ...topology.steps.map((step) => [box(step, step.key ? "duplicates" : "")]),
     topology.sinks.map((sink) => box(sink, "out")),
   ];
@@ -68,13 +68,16 @@ function drawRows(id, rows, whenEmpty) {
 
 export function drawPartitions(status) {
   const number = (text, title = "") => html("td", { class: "number", title }, text);
-  drawRows("partitions", status.partitions.map((p) => {
+  const severalTopics = status.sources?.length > 1;
+  // A partition that is restoring has no inputs yet.
+  const rows = status.partitions.flatMap((p) => (severalTopics && p.inputs.length ? p.inputs.map((input) => ({ ...p, ...input })) : [p]));
+  drawRows("partitions", rows.map((p) => {
     const share = html("span");
     share.style.width = `${100 * p.hot_key_share}%`;
     const lags = Object.entries(p.store_lag ?? {});
     const note = p.phase === "restoring" ? `${whole(p.restore_remaining)} to read` : p.reason;
     return html("tr", {},
-      html("td", {}, p.partition),
+      html("td", {}, p.topic ? `${p.topic}/${p.partition}` : p.partition),
       html("td", {}, html("span", { class: `pill ${{ running: "good", restoring: "in" }[p.phase] ?? "bad"}` }, p.phase), note && html("small", {}, note)),
       number(whole(p.offset)),
       number(whole(p.lag)),
