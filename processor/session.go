@@ -16,6 +16,8 @@ const (
 	// batchRecords is the most records for one call to the topology, and so for one store read.
 	batchRecords = 4096
 	tickEvery    = 250 * time.Millisecond
+	// quietTickEvery replaces it while the engine has nothing to do, so that idle partitions cost little.
+	quietTickEvery = 2 * time.Second
 )
 
 // session is a task from one restore until a commit fails or the task ends. All that it holds in
@@ -48,6 +50,8 @@ type session struct {
 	silences []silence
 	renewal  renewal
 	stalls   stalls
+	// quiet is the engine's last Report.Quiet.
+	quiet bool
 }
 
 func (t *task) newSession(topics *txn.Topics, log txn.Changelog, state *overlay.Partition, marker txn.Marker, known int64) (*session, error) {
@@ -129,12 +133,21 @@ func (s *session) process(deliveries <-chan delivery) error {
 	}
 	// The first marker shows at once whether this instance may commit, and fences the one before.
 	err := s.tick(true)
-	for err == nil {
+	for slowed := false; err == nil; {
 		select {
 		case d := <-deliveries:
+			if slowed && d.fetched != nil && len(d.fetched.Records) > 0 {
+				ticker.Reset(tickEvery)
+				slowed = false
+			}
 			err = s.consume(d, ticker.C)
 		case <-ticker.C:
 			err = s.housekeep()
+			if slowed = s.quiet && s.renewal.next == s.renewal.end; slowed {
+				ticker.Reset(quietTickEvery)
+			} else {
+				ticker.Reset(tickEvery)
+			}
 		case <-s.reading.Done():
 			err = context.Cause(s.reading)
 		}

@@ -25,7 +25,7 @@ func (s *session) observe(report engine.Report) {
 	for _, warning := range report.Warnings {
 		s.log.Warn(warning)
 	}
-	s.stalls.waiting = report.Waiting
+	s.stalls.waiting, s.quiet = report.Waiting, report.Quiet
 	s.update(func() {
 		s.levels.hotKeyShare = report.HotKeyShare
 		for stage, streamTime := range report.StreamTimes {

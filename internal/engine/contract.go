@@ -116,6 +116,8 @@ type Report struct {
 	Duplicates  int64
 	// HotKeyShare estimates the share of recent records that had the commonest key.
 	HotKeyShare float64
+	// Quiet says that Tick has nothing to do until a record comes.
+	Quiet bool
 	// Waiting lists the steps that need stream time to move on.
 	Waiting []Wait
 	// Warnings are lines for the log that arose since the last call, such as an overfull filter.

@@ -70,16 +70,22 @@ func newRelay(t *Task, stage int) *relay {
 // every sender, as in a rolling upgrade.
 func (r *relay) besideOldRelease(now int64) bool { return r.oldHeardAt > now-oldReleaseLingers }
 
-// passOn has the hub tell the other partitions who is slowest, if that is news.
-func (u *upstream) passOn(t *Task, stage int, flush bool) {
+// hasNews reports whether this is the hub, and the slowest sender is not as it last said.
+func (u *upstream) hasNews() bool {
 	r := u.relay
-	if r == nil || !r.isHub || u.newest == state.BeforeTime {
+	return r != nil && r.isHub && u.newest != state.BeforeTime && (u.of(u.slowest).time > r.time || u.slowest != r.slowest)
+}
+
+// passOn has the hub tell the other partitions who is slowest.
+func (u *upstream) passOn(t *Task, stage int, flush bool) {
+	if !u.hasNews() {
 		return
 	}
+	r := u.relay
 	time, delay := u.of(u.slowest).time, min(reportsTake, r.round/2)
 	due := (t.Now-delay)/r.round != (r.saidAt-delay)/r.round
 	// A new name with no new time serves only the log, which is not worth a flush.
-	if news := time > r.time && (due || flush) || u.slowest != r.slowest && due; !news {
+	if !due && (!flush || time <= r.time) {
 		return
 	}
 	r.slowest, r.time, r.saidAt = u.slowest, max(r.time, time), t.Now

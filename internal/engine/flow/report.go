@@ -40,6 +40,7 @@ func (t *Task) Report() engine.Report {
 		Duplicates:  t.duplicates,
 		HotKeyShare: t.hotKeys.share(),
 		Warnings:    t.warnings,
+		Quiet:       t.quiet(),
 	}
 	t.duplicates, t.warnings = 0, nil
 	for i, s := range t.stages {
@@ -51,6 +52,14 @@ func (t *Task) Report() engine.Report {
 		}
 	}
 	return report
+}
+
+// quiet reports that nothing waits for the wall clock: no timer, no idleness, and no stream time to pass on.
+func (t *Task) quiet() bool {
+	return !t.behind &&
+		!slices.ContainsFunc(t.steps, func(s *step) bool { return s.wall.pending() }) &&
+		!slices.ContainsFunc(t.senders, (*sender).hasNews) &&
+		!slices.ContainsFunc(t.stages, func(s *stage) bool { return s.idleness.after > 0 || s.upstream != nil && s.upstream.hasNews() })
 }
 
 func (t *Task) waitOf(s *step) (wait engine.Wait, waits bool) {

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/state"
@@ -120,6 +121,11 @@ func (s *sender) audience() []standing {
 		return s.told
 	}
 	return s.told[:hub+1]
+}
+
+func (s *sender) hasNews() bool {
+	now := s.standing().time
+	return slices.ContainsFunc(s.audience(), func(told standing) bool { return told.time < now })
 }
 
 // announce sends stream time to the partitions that records have not brought up to date.
