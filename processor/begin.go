@@ -34,11 +34,11 @@ func (t *task) begin(ctx context.Context, topics *txn.Topics, log txn.Changelog,
 	}
 	if len(marker.Started()) == 0 {
 		err = t.checkNeverRan(ctx, topics)
-	} else if err = marker.CheckSources(t.plan); err == nil {
+	} else if err = marker.CheckSources(t.instance.plan); err == nil {
 		// The new format leaves no way back, so it is not written for a pipeline that would be refused.
-		err = marker.AdoptSteps(t.plan)
+		err = marker.AdoptSteps(t.instance.plan)
 	}
-	sources := storedSources(&marker, t.plan)
+	sources := storedSources(&marker, t.instance.plan)
 	for i, topic := range topics.Of(engine.Source) {
 		if err == nil && sources[i].Offset == txn.NotStarted {
 			sources[i], err = t.startOf(ctx, log, topic)
@@ -47,7 +47,7 @@ func (t *task) begin(ctx context.Context, topics *txn.Topics, log txn.Changelog,
 	if err != nil {
 		return err
 	}
-	marker.SetSources(t.plan, sources)
+	marker.SetSources(t.instance.plan, sources)
 	return t.commitFirst(ctx, log, head.End, marker)
 }
 
@@ -58,7 +58,7 @@ func (t *task) checkNeverRan(ctx context.Context, topics *txn.Topics) error {
 		if t.partition >= source.Partitions {
 			continue
 		}
-		note, err := t.cluster.OffsetNote(ctx, t.plan.Name, source.Name, t.partition)
+		note, err := t.instance.cluster.OffsetNote(ctx, t.instance.plan.Name, source.Name, t.partition)
 		if err != nil {
 			return err
 		}
@@ -78,15 +78,15 @@ func (t *task) startOf(ctx context.Context, log txn.Changelog, topic kafka.Topic
 	}
 	at := int64(kafka.Earliest)
 	if t.partition < source.FirstPartitions {
-		at = kafka.Position(t.cfg.Start.Latest, t.cfg.Start.Time)
+		at = kafka.Position(t.instance.cfg.Start.Latest, t.instance.cfg.Start.Time)
 	}
-	source.Offset, err = t.cluster.Offset(ctx, topic.Name, t.partition, at)
+	source.Offset, err = t.instance.cluster.Offset(ctx, topic.Name, t.partition, at)
 	return source, err
 }
 
 // firstPartitions asks the marker of partition 0 how many a topic had when it was first read.
 func (t *task) firstPartitions(ctx context.Context, log txn.Changelog, topic kafka.Topic) (int32, error) {
-	if log.Partition = 0; t.partition == 0 || t.cfg.Start == (Start{}) {
+	if log.Partition = 0; t.partition == 0 || t.instance.cfg.Start == (Start{}) {
 		return topic.Partitions, nil
 	}
 	head, err := log.Head(ctx)

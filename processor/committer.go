@@ -61,15 +61,15 @@ func (p *Processor) produce(ctx context.Context) error {
 	defer producer.Close()
 	p.commitFault.Store(nil)
 	for last := (time.Time{}); err == nil; {
-		var shares []*share
-		if shares, err = p.awaitShares(ctx, last); err != nil {
+		var contributions []*contribution
+		if contributions, err = p.awaitContributions(ctx, last); err != nil {
 			break
 		}
 		began, sent, full := time.Now(), 0, false
-		for _, sh := range shares {
-			sent, full = sent+sh.bytes, full || sh.bytes >= p.perTask(p.size.limit())
+		for _, c := range contributions {
+			sent, full = sent+c.bytes, full || c.bytes >= p.perTask(p.size.limit())
 		}
-		if err = p.commit(ctx, producer, shares); err == nil {
+		if err = p.commit(ctx, producer, contributions); err == nil {
 			last = time.Now()
 			err = producer.Ready(ctx)
 		}
@@ -78,14 +78,14 @@ func (p *Processor) produce(ctx context.Context) error {
 	return err
 }
 
-// awaitShares commits at once when traffic is light, and lets work gather under a backlog.
-func (p *Processor) awaitShares(ctx context.Context, lastCommit time.Time) ([]*share, error) {
+// awaitContributions commits at once when traffic is light, and lets work gather under a backlog.
+func (p *Processor) awaitContributions(ctx context.Context, lastCommit time.Time) ([]*contribution, error) {
 	for {
-		sessions := slices.DeleteFunc(p.sessions(), func(s *session) bool { return s.alive.Err() != nil })
-		pause := gapFor(sessions) - time.Since(lastCommit)
+		attempts := slices.DeleteFunc(p.attempts(), func(a *attempt) bool { return a.alive.Err() != nil })
+		pause := gapFor(attempts) - time.Since(lastCommit)
 		if pause <= 0 {
-			if shares := p.takeShares(sessions); len(shares) > 0 {
-				return shares, nil
+			if contributions := p.takeContributions(attempts); len(contributions) > 0 {
+				return contributions, nil
 			}
 			pause = time.Hour
 		}
@@ -95,10 +95,10 @@ func (p *Processor) awaitShares(ctx context.Context, lastCommit time.Time) ([]*s
 	}
 }
 
-func gapFor(sessions []*session) time.Duration {
+func gapFor(attempts []*attempt) time.Duration {
 	gap := commitGap
-	for _, s := range sessions {
-		switch urgent, backlog := s.outbox.peek(); {
+	for _, a := range attempts {
+		switch urgent, backlog := a.outbox.peek(); {
 		case urgent:
 			return 0
 		case backlog:
@@ -108,21 +108,21 @@ func gapFor(sessions []*session) time.Duration {
 	return gap
 }
 
-// takeShares leaves some tasks for the next transaction, if they sealed their work under a larger limit.
-func (p *Processor) takeShares(sessions []*session) []*share {
-	rand.Shuffle(len(sessions), func(i, j int) { sessions[i], sessions[j] = sessions[j], sessions[i] })
-	shares := make([]*share, len(sessions))
+// takeContributions leaves some tasks for the next transaction, if they sealed their work under a larger limit.
+func (p *Processor) takeContributions(attempts []*attempt) []*contribution {
+	rand.Shuffle(len(attempts), func(i, j int) { attempts[i], attempts[j] = attempts[j], attempts[i] })
+	contributions := make([]*contribution, len(attempts))
 	var cutting sync.WaitGroup
-	for i, room := 0, 2*p.size.limit(); i < len(sessions) && room > 0; i++ {
-		s := sessions[i]
-		if w, due := s.outbox.take(); due {
+	for i, room := 0, 2*p.size.limit(); i < len(attempts) && room > 0; i++ {
+		a := attempts[i]
+		if w, due := a.outbox.take(); due {
 			if room -= w.bytes; room <= 0 {
 				p.sealed.Ring()
 			}
 			cutting.Go(func() {
 				var err error
-				if shares[i], err = s.cut(w); err != nil {
-					s.abort(err)
+				if contributions[i], err = a.cut(w); err != nil {
+					a.abort(err)
 				}
 			})
 		}
@@ -130,18 +130,18 @@ func (p *Processor) takeShares(sessions []*session) []*share {
 	cutting.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	shares, p.firstMarkers = append(shares, p.firstMarkers...), nil
-	return slices.DeleteFunc(shares, func(sh *share) bool { return sh == nil || sh.part.Lease.Err() != nil })
+	contributions, p.firstMarkers = append(contributions, p.firstMarkers...), nil
+	return slices.DeleteFunc(contributions, func(c *contribution) bool { return c == nil || c.part.Lease.Err() != nil })
 }
 
-func (p *Processor) commit(ctx context.Context, producer kafka.Producer, shares []*share) error {
+func (p *Processor) commit(ctx context.Context, producer kafka.Producer, contributions []*contribution) error {
 	limited, cancel := context.WithTimeout(ctx, p.cfg.TransactionTimeout)
 	defer cancel()
 	var counts Commit
-	parts := make([]*txn.Part, len(shares))
-	for i, sh := range shares {
-		parts[i] = &sh.part
-		counts.add(sh.counts)
+	parts := make([]*txn.Part, len(contributions))
+	for i, c := range contributions {
+		parts[i] = &c.part
+		counts.add(c.counts)
 	}
 	began := time.Now()
 	err := txn.Commit(limited, producer, p.group, parts)
@@ -150,9 +150,9 @@ func (p *Processor) commit(ctx context.Context, producer kafka.Producer, shares 
 	} else if ctx.Err() == nil {
 		notify(p.cfg.Hooks.CommitFailed, err)
 	}
-	for _, sh := range shares {
-		if sh.ended(err); err == nil {
-			for _, batch := range append(sh.part.Outputs, sh.part.Changes) {
+	for _, c := range contributions {
+		if c.ended(err); err == nil {
+			for _, batch := range append(c.part.Outputs, c.part.Changes) {
 				batch.Release()
 			}
 		}

@@ -26,7 +26,8 @@ const (
 
 // feed reads one stage's partition, one fetch ahead of the task.
 type feed struct {
-	*session
+	instance   *Processor
+	attempt    *attempt
 	stage      int
 	next       int64
 	deliveries chan<- delivery
@@ -41,7 +42,7 @@ type delivery struct {
 }
 
 func (f *feed) run() error {
-	fetcher, err := f.cluster.NewFetcher()
+	fetcher, err := f.instance.cluster.NewFetcher()
 	if err != nil {
 		return err
 	}
@@ -49,13 +50,13 @@ func (f *feed) run() error {
 	var pace wait.Backoff
 	for f.next < f.end() {
 		d, err := f.fetch(fetcher)
-		if f.reading.Err() != nil {
+		if f.attempt.reading.Err() != nil {
 			return nil
 		}
 		if errors.Is(err, kafka.ErrOutOfRange) {
 			// Only a restore can tell lost records from those that the partition's next owner has read.
-			if err = f.checkOffset(f.reading, f.topics.Stages[f.stage], f.next); errors.Is(err, txn.ErrRefused) {
-				return fmt.Errorf("offset %d has gone from %s", f.next, f.topics.Stages[f.stage].Name)
+			if err = f.attempt.task.checkOffset(f.attempt.reading, f.attempt.topics.Stages[f.stage], f.next); errors.Is(err, txn.ErrRefused) {
+				return fmt.Errorf("offset %d has gone from %s", f.next, f.attempt.topics.Stages[f.stage].Name)
 			}
 		}
 		if incurable(err) {
@@ -64,30 +65,30 @@ func (f *feed) run() error {
 		f.report(d, err)
 		select {
 		case f.deliveries <- d:
-		case <-f.reading.Done():
+		case <-f.attempt.reading.Done():
 			return nil
 		}
 		if d.fetched != nil {
 			pace.Reset()
 		} else {
-			_ = pace.Sleep(f.reading)
+			_ = pace.Sleep(f.attempt.reading)
 		}
 	}
 	return nil
 }
 
 // end is the offset at which to stop, which only a source has, under Config.UntilEnd.
-func (f *feed) end() int64 { return f.ends[f.stage].of(f.partition) }
+func (f *feed) end() int64 { return f.instance.ends[f.stage].of(f.attempt.partition) }
 
 func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
-	size := min(max(f.perTask(fetchBytes), leastFetch), mostFetch)
-	if f.plan.Stages[f.stage].Kind == engine.Repartition {
+	size := min(max(f.instance.perTask(fetchBytes), leastFetch), mostFetch)
+	if f.instance.plan.Stages[f.stage].Kind == engine.Repartition {
 		// It reads faster than the sources write, so that the topic stays short.
-		size = size * (2*len(f.plan.Stages[f.stage].Parents) + 1) / 2
+		size = size * (2*len(f.instance.plan.Stages[f.stage].Parents) + 1) / 2
 	}
 	d := delivery{stage: f.stage, askedAt: time.Now()}
-	fetched, err := fetcher.Fetch(f.reading, kafka.FetchRequest{
-		Topic: f.topics.Stages[f.stage], Partition: f.partition, Offset: f.next,
+	fetched, err := fetcher.Fetch(f.attempt.reading, kafka.FetchRequest{
+		Topic: f.attempt.topics.Stages[f.stage], Partition: f.attempt.partition, Offset: f.next,
 		MaxBytes: int32(size), Wait: f.fetchWait(),
 	})
 	if err != nil {
@@ -104,17 +105,17 @@ func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 
 // fetchWait is short with idle_after, since silence is measured from fetch to fetch.
 func (f *feed) fetchWait() time.Duration {
-	if f.plan.Stages[f.stage].IdleAfter > 0 {
+	if f.instance.plan.Stages[f.stage].IdleAfter > 0 {
 		return shortWait
 	}
 	return longWait
 }
 
 func (f *feed) report(d delivery, err error) {
-	f.update(func() {
-		in := &f.levels.inputs[f.stage]
+	f.attempt.task.update(func() {
+		in := &f.attempt.task.levels.inputs[f.stage]
 		if err != nil && in.fault == nil {
-			f.log.Warn("cannot read the input; trying again", zap.String("topic", f.plan.Stages[f.stage].Topic), zap.Error(err))
+			f.attempt.task.log.Warn("cannot read the input; trying again", zap.String("topic", f.instance.plan.Stages[f.stage].Topic), zap.Error(err))
 		}
 		if in.fault = err; d.fetched != nil {
 			in.end = d.fetched.End

@@ -11,7 +11,7 @@ import (
 	"github.com/semel/semel/internal/runtime/overlay"
 )
 
-// progress is how far a session has come at a seal.
+// progress is how far an attempt has come at a seal.
 type progress struct {
 	mark     overlay.Mark
 	offsets  []int64
@@ -24,7 +24,7 @@ type progress struct {
 	backlog bool
 }
 
-// work is all that a session has sealed since the committer last came.
+// work is all that an attempt has sealed since the committer last came.
 type work struct {
 	progress
 	batches []*kafka.Batch
@@ -36,7 +36,7 @@ type work struct {
 	due, urgent bool
 }
 
-// outbox is where a session leaves its work for the committer, and goes on with the next batch.
+// outbox is where an attempt leaves its work for the committer, and goes on with the next batch.
 type outbox struct {
 	mu      sync.Mutex
 	pending work

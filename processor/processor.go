@@ -58,10 +58,11 @@ type Processor struct {
 	commitFault atomic.Pointer[error]
 	claim       claim
 
+	// mu guards the rest. A task has a lock of its own, for its levels.
 	mu    sync.Mutex
 	tasks map[int32]*task
 	// firstMarkers wait for the committer.
-	firstMarkers []*share
+	firstMarkers []*contribution
 	// joined is true while the instance is in the group, and closing once it takes no more tasks.
 	joined, closing bool
 }

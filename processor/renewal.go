@@ -25,73 +25,73 @@ type renewal struct {
 	trustedThrough int64
 }
 
-func (s *session) renew(marker *txn.Marker) error {
+func (a *attempt) renew(marker *txn.Marker) error {
 	epochs := marker.Epochs
-	if len(epochs) == 0 || !epochs[0].Aging(time.Now()) || epochs[0].Since <= s.progress.renewedThrough {
+	if len(epochs) == 0 || !epochs[0].Aging(time.Now()) || epochs[0].Since <= a.progress.renewedThrough {
 		return nil
 	}
-	r := &s.renewal
+	r := &a.renewal
 	if r.since != epochs[0].Since {
 		r.since, r.next = epochs[0].Since, epochs[0].Offset
-		if _, r.end = s.state.Marker(); len(epochs) > 1 {
+		if _, r.end = a.state.Marker(); len(epochs) > 1 {
 			r.end = epochs[1].Offset
 		}
-		s.log.Info("writing old live state again, so that retention does not drop it", zap.Time("written", time.UnixMilli(r.since)))
+		a.task.log.Info("writing old live state again, so that retention does not drop it", zap.Time("written", time.UnixMilli(r.since)))
 	}
-	keys, err := s.agingKeys(marker.Floor)
+	keys, err := a.agingKeys(marker.Floor)
 	if errors.Is(err, kafka.ErrOutOfRange) {
-		return s.lostLiveState()
+		return a.lostLiveState()
 	}
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
-		s.access.Want(key)
+		a.access.Want(key)
 	}
 	for _, key := range keys {
-		e, found, err := s.access.Get(key)
+		e, found, err := a.access.Get(key)
 		if err != nil {
 			return err
 		}
-		if found && e.Live(s.engine.Horizon()) {
-			s.access.Put(state.Entry{Key: key, Value: e.Value, Expiry: e.Expiry, Flags: e.Flags})
+		if found && e.Live(a.engine.Horizon()) {
+			a.access.Put(state.Entry{Key: key, Value: e.Value, Expiry: e.Expiry, Flags: e.Flags})
 		}
 	}
 	if r.next == r.end {
-		s.progress.renewedThrough = r.since
+		a.progress.renewedThrough = r.since
 	}
 	return nil
 }
 
-func (s *session) lostLiveState() error {
-	return txn.Refuse("the changelog " + s.changelog.Topic.Name + " has lost live state, which the stores drop in their turn; " +
+func (a *attempt) lostLiveState() error {
+	return txn.Refuse("the changelog " + a.changelog.Topic.Name + " has lost live state, which the stores drop in their turn; " +
 		"run `semel reset` to a time before the oldest record that still matters, and raise state.retention for longer stops")
 }
 
 // checkRenewedInTime comes between reading state and sealing what rests on it. A task can wait for a
 // server, or be frozen, for any length of time.
-func (s *session) checkRenewedInTime() error {
-	marker, _ := s.state.Marker()
+func (a *attempt) checkRenewedInTime() error {
+	marker, _ := a.state.Marker()
 	now := time.Now()
 	for _, e := range marker.Epochs {
-		if e.Since > s.renewal.trustedThrough && e.Overdue(now, s.cfg.Retention) {
+		if e.Since > a.renewal.trustedThrough && e.Overdue(now, a.instance.cfg.Retention) {
 			return errOverdue
 		}
 	}
-	s.renewal.trustedThrough = s.progress.renewedThrough
+	a.renewal.trustedThrough = a.progress.renewedThrough
 	return nil
 }
 
 // needsRefresh reports whether an idle partition is due a marker. That keeps retention from removing
 // the last one, and tells a later start when the pipeline stopped.
-func (s *session) needsRefresh(marker *txn.Marker) bool {
-	return time.Since(time.UnixMilli(marker.Version)) > min(time.Hour, s.cfg.Retention/32)
+func (a *attempt) needsRefresh(marker *txn.Marker) bool {
+	return time.Since(time.UnixMilli(marker.Version)) > min(time.Hour, a.instance.cfg.Retention/32)
 }
 
 // agingKeys reads on in the epoch, and returns the keys that may still be live.
-func (s *session) agingKeys(floor int64) (keys [][]byte, err error) {
-	r, horizon := &s.renewal, s.engine.Horizon()
-	err = s.changelog.Read(s.reading, r.next, r.end, func(offset int64, c *txn.Change) error {
+func (a *attempt) agingKeys(floor int64) (keys [][]byte, err error) {
+	r, horizon := &a.renewal, a.engine.Horizon()
+	err = a.changelog.Read(a.reading, r.next, r.end, func(offset int64, c *txn.Change) error {
 		if len(keys) >= renewalKeys {
 			r.next = offset
 			return errEnoughKeys

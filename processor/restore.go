@@ -15,23 +15,23 @@ import (
 	"github.com/semel/semel/txn"
 )
 
-// restore builds a session from the changelog and the stores alone. It uses nothing that an earlier
-// session held in memory, and not the group's offsets either.
-func (t *task) restore(ctx context.Context) (*session, error) {
+// restore builds an attempt from the changelog and the stores alone. It uses nothing that an earlier
+// attempt held in memory, and not the group's offsets either.
+func (t *task) restore(ctx context.Context) (*attempt, error) {
 	began := time.Now()
-	topics, err := t.refreshTopics(ctx)
+	topics, err := t.instance.refreshTopics(ctx)
 	if err != nil {
 		return nil, err
 	}
-	log := txn.Changelog{Cluster: t.cluster, Topic: topics.Changelog, Partition: t.partition}
+	log := txn.Changelog{Cluster: t.instance.cluster, Topic: topics.Changelog, Partition: t.partition}
 	for {
-		partition, head, err := t.stores.Restore(ctx, log, func(remaining int64) {
+		partition, head, err := t.instance.stores.Restore(ctx, log, func(remaining int64) {
 			t.update(func() { t.levels.restoreRemaining = remaining })
 		})
 		if err != nil {
 			return nil, err
 		}
-		if partition == nil || lacksSource(head.Marker, t.plan) {
+		if partition == nil || lacksSource(head.Marker, t.instance.plan) {
 			if err := t.begin(ctx, topics, log, head); err != nil {
 				return nil, err
 			}
@@ -45,7 +45,7 @@ func (t *task) restore(ctx context.Context) (*session, error) {
 			return nil, err
 		}
 		t.log.Info("restored", zap.Int64("offset", marker.Inputs[0].Offset), zap.Duration("took", time.Since(began)))
-		return t.newSession(topics, log, partition, marker, head.End)
+		return t.newAttempt(topics, log, partition, marker, head.End)
 	}
 }
 
@@ -66,11 +66,11 @@ func checkCurrent(ctx context.Context, log txn.Changelog, head txn.Head) error {
 // resume brings a stored marker up to date with the topology and its topics, or refuses. The first
 // inputs of the result are the stages, in order.
 func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker) (txn.Marker, error) {
-	if err := marker.CheckSources(t.plan); err != nil {
+	if err := marker.CheckSources(t.instance.plan); err != nil {
 		return marker, err
 	}
-	marker.SetSources(t.plan, storedSources(&marker, t.plan))
-	if err := marker.AdoptSteps(t.plan); err != nil {
+	marker.SetSources(t.instance.plan, storedSources(&marker, t.instance.plan))
+	if err := marker.AdoptSteps(t.instance.plan); err != nil {
 		return marker, err
 	}
 	var inputs []txn.Input
@@ -93,7 +93,7 @@ func (t *task) resume(ctx context.Context, topics *txn.Topics, marker txn.Marker
 		}
 	}
 	marker.Inputs = inputs
-	return marker, marker.CheckStop(time.Now(), t.cfg.Retention)
+	return marker, marker.CheckStop(time.Now(), t.instance.cfg.Retention)
 }
 
 func (t *task) resumeInput(ctx context.Context, marker *txn.Marker, stage int, topic kafka.Topic) (txn.Input, error) {
@@ -102,22 +102,22 @@ func (t *task) resumeInput(ctx context.Context, marker *txn.Marker, stage int, t
 	case stored && in.ID != topic.ID.String():
 		return in, txn.Refuse(fmt.Sprintf("the topic %s was deleted and recreated, so the stored offset %d means nothing; "+
 			"run `semel reset` to say where to go on", topic.Name, in.Offset))
-	case stored && in.Partitions != topic.Partitions && t.plan.Stages[stage].Kind == engine.Repartition:
+	case stored && in.Partitions != topic.Partitions && t.instance.plan.Stages[stage].Kind == engine.Repartition:
 		return in, txn.Refuse(fmt.Sprintf("the partition count of %s changed from %d to %d, so keys have moved away from their state; "+
 			"run `semel reset`", topic.Name, in.Partitions, topic.Partitions))
-	case stored && in.Partitions != topic.Partitions && t.plan.FollowsSourceKey(stage):
+	case stored && in.Partitions != topic.Partitions && t.instance.plan.FollowsSourceKey(stage):
 		return in, txn.PartitionsChanged(topic, in.Partitions)
 	case t.partition >= topic.Partitions:
 		return txn.InputAt(topic, 0), nil
 	case !stored:
-		start, err := t.cluster.Offset(ctx, topic.Name, t.partition, kafka.Earliest)
+		start, err := t.instance.cluster.Offset(ctx, topic.Name, t.partition, kafka.Earliest)
 		return txn.InputAt(topic, start), err
 	}
 	return txn.InputAt(topic, in.Offset), t.checkOffset(ctx, topic, in.Offset)
 }
 
 func (t *task) checkOffset(ctx context.Context, topic kafka.Topic, offset int64) error {
-	start, end, err := kafka.Bounds(ctx, t.cluster, topic.Name, t.partition)
+	start, end, err := kafka.Bounds(ctx, t.instance.cluster, topic.Name, t.partition)
 	if err != nil || start <= offset && offset <= end {
 		return err
 	}
@@ -127,16 +127,16 @@ func (t *task) checkOffset(ctx context.Context, topic kafka.Topic, offset int64)
 
 // checkDrained refuses to drop a repartition topic that has records on their way.
 func (t *task) checkDrained(ctx context.Context, in txn.Input) (exists bool, err error) {
-	found, err := t.cluster.Describe(ctx, in.Topic)
+	found, err := t.instance.cluster.Describe(ctx, in.Topic)
 	topic := found[in.Topic]
 	if err != nil || topic.ID.String() != in.ID || t.partition >= topic.Partitions {
 		return false, err
 	}
-	start, end, err := kafka.Bounds(ctx, t.cluster, topic.Name, t.partition)
+	start, end, err := kafka.Bounds(ctx, t.instance.cluster, topic.Name, t.partition)
 	if err != nil {
 		return true, err
 	}
-	pending, err := txn.HasRecords(ctx, t.cluster, topic, t.partition, max(start, in.Offset), end)
+	pending, err := txn.HasRecords(ctx, t.instance.cluster, topic, t.partition, max(start, in.Offset), end)
 	if pending {
 		return true, txn.Refuse(fmt.Sprintf("%s holds unprocessed records, and no step reads it any more; "+
 			"run the previous pipeline with --until-end first, or delete that topic to drop them", in.Topic))

@@ -17,47 +17,47 @@ const entryOverhead = 128
 
 var errOverdue = errors.New("live state has grown older than the retention while the task waited, so the stores may have dropped it")
 
-// revive runs before a session reads any state. A stop can leave live entries so old that the stores
+// revive runs before an attempt reads any state. A stop can leave live entries so old that the stores
 // have dropped them, or soon will. The changelog is kept longer, so they are written again from there.
 // Each commit holds only keys' newest values, and so a revival that is cut short can be repeated.
-func (s *session) revive() error {
-	marker, logEnd := s.state.Marker()
-	count := marker.EndangeredEpochs(time.Now(), s.cfg.Retention)
+func (a *attempt) revive() error {
+	marker, logEnd := a.state.Marker()
+	count := marker.EndangeredEpochs(time.Now(), a.instance.cfg.Retention)
 	if count == 0 {
 		return nil
 	}
-	s.log.Info("writing old live state again from the changelog, as the stores may have dropped it", zap.Time("written", time.UnixMilli(marker.Epochs[0].Since)))
+	a.task.log.Info("writing old live state again from the changelog, as the stores may have dropped it", zap.Time("written", time.UnixMilli(marker.Epochs[0].Since)))
 	next, end := marker.Epochs[0].Offset, logEnd
 	if count < len(marker.Epochs) {
 		end = marker.Epochs[count].Offset
 	}
 	// No timer has been looked at yet, so the markers must not say that none is overdue.
-	s.progress.behind = true
+	a.progress.behind = true
 	for next < end {
-		entries, reached, err := s.lastWritten(marker, next, end, logEnd)
+		entries, reached, err := a.lastWritten(marker, next, end, logEnd)
 		if errors.Is(err, kafka.ErrOutOfRange) {
-			return s.lostLiveState()
+			return a.lostLiveState()
 		}
 		if err == nil {
-			err = s.putAgain(entries)
+			err = a.putAgain(entries)
 		}
 		if err != nil {
 			return err
 		}
 		next = reached
 	}
-	s.progress.renewedThrough = marker.Epochs[count-1].Since
-	s.renewal.trustedThrough = s.progress.renewedThrough
+	a.progress.renewedThrough = marker.Epochs[count-1].Since
+	a.renewal.trustedThrough = a.progress.renewedThrough
 	return nil
 }
 
 // lastWritten returns the live entries from a changelog offset on that nothing has replaced by logEnd.
 // It reaches end, unless the memory is used up before.
-func (s *session) lastWritten(marker *txn.Marker, from, end, logEnd int64) (entries map[string]state.Entry, reached int64, err error) {
+func (a *attempt) lastWritten(marker *txn.Marker, from, end, logEnd int64) (entries map[string]state.Entry, reached int64, err error) {
 	entries, reached = map[string]state.Entry{}, end
 	// The filter of known keys has this share, and is empty at a start.
-	room := s.perTask(int(s.cfg.Memory / 4))
-	err = s.changelog.Read(s.reading, from, logEnd, func(offset int64, c *txn.Change) error {
+	room := a.instance.perTask(int(a.instance.cfg.Memory / 4))
+	err = a.changelog.Read(a.reading, from, logEnd, func(offset int64, c *txn.Change) error {
 		for _, e := range c.Entries {
 			if offset >= reached || c.Version < marker.Floor || !e.Live(marker.Horizon) {
 				delete(entries, string(e.Key))
@@ -75,18 +75,18 @@ func (s *session) lastWritten(marker *txn.Marker, from, end, logEnd int64) (entr
 }
 
 // putAgain hands entries to the committer a batch at a time. The engine has no part in it.
-func (s *session) putAgain(entries map[string]state.Entry) error {
+func (a *attempt) putAgain(entries map[string]state.Entry) error {
 	count := 0
 	for key, e := range entries {
 		e.Key = []byte(key)
-		s.access.Put(e)
+		a.access.Put(e)
 		if count++; count%batchRecords != 0 && count < len(entries) {
 			continue
 		}
-		s.progress.mark = s.state.Seal()
-		s.outbox.add(s.progress, s.output.take(), false)
-		s.sealed.Ring()
-		if err := s.awaitRoom(); err != nil {
+		a.progress.mark = a.state.Seal()
+		a.outbox.add(a.progress, a.output.take(), false)
+		a.instance.sealed.Ring()
+		if err := a.awaitRoom(); err != nil {
 			return err
 		}
 	}

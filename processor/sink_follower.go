@@ -61,9 +61,10 @@ func (p *Processor) awaitSinks(ctx context.Context) error {
 
 // sinkFollower carries one partition of the results topic to one sink.
 type sinkFollower struct {
-	*session
-	sink *monitoredSink
-	bell wait.Bell
+	instance *Processor
+	attempt  *attempt
+	sink     *monitoredSink
+	bell     wait.Bell
 	// refused lists the results that have become dead letters.
 	refused []int64
 	// applied is the sink's checkpoint, and target the end of the committed results. Each is negative
@@ -71,22 +72,22 @@ type sinkFollower struct {
 	applied, target atomic.Int64
 }
 
-func newSinkFollower(s *session, sink *monitoredSink, refused []int64) *sinkFollower {
-	f := &sinkFollower{session: s, sink: sink, bell: wait.NewBell(), refused: refused}
+func newSinkFollower(a *attempt, sink *monitoredSink, refused []int64) *sinkFollower {
+	f := &sinkFollower{instance: a.instance, attempt: a, sink: sink, bell: wait.NewBell(), refused: refused}
 	f.applied.Store(-1)
 	f.target.Store(-1)
 	return f
 }
 
 // announceResults tells the followers how far the results topic is committed.
-func (s *session) announceResults(batches []*kafka.Batch) {
-	if len(s.follows) == 0 {
+func (a *attempt) announceResults(batches []*kafka.Batch) {
+	if len(a.follows) == 0 {
 		return
 	}
 	for _, batch := range slices.Backward(batches) {
 		for i := len(batch.Records) - 1; i >= 0; i-- {
-			if r := &batch.Records[i]; r.Topic.Name == s.topics.Results.Name {
-				for _, f := range s.follows {
+			if r := &batch.Records[i]; r.Topic.Name == a.topics.Results.Name {
+				for _, f := range a.follows {
 					// The checkpoint goes past the control record too, or retention would overtake it.
 					f.aimAt(r.Offset + 2)
 				}
@@ -106,21 +107,21 @@ func (f *sinkFollower) aimAt(offset int64) {
 func (f *sinkFollower) lag() int64 { return max(0, f.target.Load()-max(0, f.applied.Load())) }
 
 // sinksCaughtUp leaves out the sinks that are away, if healthyOnly is set.
-func (s *session) sinksCaughtUp(healthyOnly bool) bool {
-	return !slices.ContainsFunc(s.follows, func(f *sinkFollower) bool {
+func (a *attempt) sinksCaughtUp(healthyOnly bool) bool {
+	return !slices.ContainsFunc(a.follows, func(f *sinkFollower) bool {
 		return (f.applied.Load() < 0 || f.lag() > 0) && (!healthyOnly || f.sink.health.Err() == nil)
 	})
 }
 
 func (f *sinkFollower) run() error {
-	for pace := (wait.Backoff{}); f.alive.Err() == nil; {
+	for pace := (wait.Backoff{}); f.attempt.alive.Err() == nil; {
 		switch err := f.follow(); {
 		case incurable(err):
 			return err
 		case err == nil:
 			pace.Reset()
 		default:
-			_ = pace.Sleep(f.alive)
+			_ = pace.Sleep(f.attempt.alive)
 		}
 	}
 	return nil
@@ -128,18 +129,18 @@ func (f *sinkFollower) run() error {
 
 // follow reads the sink's checkpoint, and applies results until none has come for a while.
 func (f *sinkFollower) follow() error {
-	topic := f.topics.Results
-	start, end, err := txn.Changelog{Cluster: f.cluster, Topic: topic, Partition: f.partition}.Bounds(f.alive)
+	topic := f.attempt.topics.Results
+	start, end, err := txn.Changelog{Cluster: f.instance.cluster, Topic: topic, Partition: f.attempt.partition}.Bounds(f.attempt.alive)
 	if err != nil {
 		return err
 	}
 	f.aimAt(end)
-	if err := f.sink.health.Await(f.alive); err != nil {
+	if err := f.sink.health.Await(f.attempt.alive); err != nil {
 		return err
 	}
 	var checkpoint SinkCheckpoint
 	if err := f.call(func(ctx context.Context) (err error) {
-		checkpoint, err = f.sink.Checkpoint(ctx, f.partition)
+		checkpoint, err = f.sink.Checkpoint(ctx, f.attempt.partition)
 		return err
 	}); err != nil {
 		return err
@@ -153,12 +154,12 @@ func (f *sinkFollower) follow() error {
 			"writes there; delete this pipeline's checkpoints in the sink to fill it again from the topic's start", topic.Name))
 	case next < start:
 		return f.sink.refusal(fmt.Errorf("it was away for longer than %s keeps results, and lacks offsets %d to %d of partition %d; "+
-			"to accept that, delete this pipeline's checkpoints in the sink", topic.Name, next, start, f.partition))
+			"to accept that, delete this pipeline's checkpoints in the sink", topic.Name, next, start, f.attempt.partition))
 	}
 	for idleSince := time.Now(); err == nil && time.Since(idleSince) < sinkVerifyEvery; {
 		f.applied.Store(next)
-		if f.changed.Notify(); next >= f.target.Load() {
-			err = f.bell.Await(f.alive, sinkVerifyEvery-time.Since(idleSince))
+		if f.instance.changed.Notify(); next >= f.target.Load() {
+			err = f.bell.Await(f.attempt.alive, sinkVerifyEvery-time.Since(idleSince))
 			continue
 		}
 		checkpoint, next, err = f.applyNext(checkpoint, next)
@@ -168,14 +169,14 @@ func (f *sinkFollower) follow() error {
 }
 
 func (f *sinkFollower) applyNext(previous SinkCheckpoint, from int64) (SinkCheckpoint, int64, error) {
-	topic := f.topics.Results
-	fetched, err := f.cluster.Fetch(f.alive, kafka.FetchRequest{Topic: topic, Partition: f.partition, Offset: from, MaxBytes: sinkFetchBytes})
+	topic := f.attempt.topics.Results
+	fetched, err := f.instance.cluster.Fetch(f.attempt.alive, kafka.FetchRequest{Topic: topic, Partition: f.attempt.partition, Offset: from, MaxBytes: sinkFetchBytes})
 	if err != nil {
 		return previous, from, err
 	}
 	defer fetched.Release()
 	if fetched.Next == from {
-		return previous, from, wait.Sleep(f.alive, visibilityPause)
+		return previous, from, wait.Sleep(f.attempt.alive, visibilityPause)
 	}
 	for records := fetched.Records; ; {
 		batch := records[:min(len(records), sinkBatch)]
@@ -199,31 +200,33 @@ func (f *sinkFollower) apply(previous, next SinkCheckpoint, records []engine.Rec
 		for i, r := range records {
 			results[i] = Result{Key: r.Key, Value: r.Value}
 		}
-		err := f.call(func(ctx context.Context) error { return f.sink.Apply(ctx, f.partition, previous, next, results) })
+		err := f.call(func(ctx context.Context) error {
+			return f.sink.Apply(ctx, f.attempt.partition, previous, next, results)
+		})
 		refusals, refused := errors.AsType[Refusals](err)
 		if !refused {
 			return err
 		}
-		out := newOutput(f.topics, f.partition)
+		out := newOutput(f.attempt.topics, f.attempt.partition)
 		f.refused = slices.DeleteFunc(slices.Clone(f.refused), func(offset int64) bool { return offset < previous.Offset })
 		for _, i := range slices.Sorted(maps.Keys(refusals)) {
-			origin := engine.Origin{Topic: f.topics.Results.Name, Partition: f.partition, Offset: records[i].Offset}
+			origin := engine.Origin{Topic: f.attempt.topics.Results.Name, Partition: f.attempt.partition, Offset: records[i].Offset}
 			out.DeadLetter(&records[i], origin, sinkRefused, f.sink.Name()+": "+refusals[i].Error())
 			f.refused = append(f.refused, origin.Offset)
 		}
-		f.outbox.addRefused(f.sink.Name(), f.refused, out.take())
-		f.sealed.Ring()
-		if err := f.outbox.awaitCommitted(f.alive); err != nil {
+		f.attempt.outbox.addRefused(f.sink.Name(), f.refused, out.take())
+		f.instance.sealed.Ring()
+		if err := f.attempt.outbox.awaitCommitted(f.attempt.alive); err != nil {
 			return err
 		}
 	}
 }
 
 func (f *sinkFollower) call(do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(f.alive, sinkCallLimit)
+	ctx, cancel := context.WithTimeout(f.attempt.alive, sinkCallLimit)
 	defer cancel()
 	err := do(ctx)
-	if _, refused := errors.AsType[Refusals](err); err == nil || refused || errors.Is(err, state.ErrConflict) || f.alive.Err() != nil {
+	if _, refused := errors.AsType[Refusals](err); err == nil || refused || errors.Is(err, state.ErrConflict) || f.attempt.alive.Err() != nil {
 		return err
 	}
 	f.sink.health.Fail(err)

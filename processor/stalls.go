@@ -21,36 +21,36 @@ type stalls struct {
 	explainAt map[engine.Wait]time.Time
 }
 
-func (s *session) observe(report engine.Report) {
+func (a *attempt) observe(report engine.Report) {
 	for _, warning := range report.Warnings {
-		s.log.Warn(warning)
+		a.task.log.Warn(warning)
 	}
-	s.stalls.waiting, s.quiet = report.Waiting, report.Quiet
-	s.update(func() {
-		s.levels.hotKeyShare = report.HotKeyShare
+	a.stalls.waiting, a.quiet = report.Waiting, report.Quiet
+	a.task.update(func() {
+		a.task.levels.hotKeyShare = report.HotKeyShare
 		for stage, streamTime := range report.StreamTimes {
 			if streamTime != state.BeforeTime {
-				s.levels.inputs[stage].streamTime = time.UnixMilli(streamTime).UTC()
+				a.task.levels.inputs[stage].streamTime = time.UnixMilli(streamTime).UTC()
 			}
 		}
 	})
 }
 
-func (st *stalls) report(s *session) {
-	if s.ends != nil || len(st.waiting)+len(st.explainAt) == 0 {
+func (st *stalls) report(a *attempt) {
+	if a.instance.ends != nil || len(st.waiting)+len(st.explainAt) == 0 {
 		return
 	}
 	now, explainAt := time.Now(), map[engine.Wait]time.Time{}
 	for _, wait := range st.waiting {
 		at, known := st.explainAt[wait]
 		switch {
-		case s.plan.RunsOnInSilence(wait.Stage):
+		case a.instance.plan.RunsOnInSilence(wait.Stage):
 			continue
 		case !known:
 			at = now.Add(stallAfter)
 		case now.After(at):
 			at = now.Add(stallEvery)
-			explainStall(s.log, s.plan, wait)
+			explainStall(a.task.log, a.instance.plan, wait)
 		}
 		explainAt[wait] = at
 	}

@@ -96,14 +96,14 @@ func (p *Processor) Status() Status {
 		status.Sinks = append(status.Sinks, serverStatus(sink.Name(), sink.health.Err()))
 	}
 	for _, t := range p.ownedTasks() {
-		partition, s := t.status()
+		partition, a := t.status()
 		status.Partitions = append(status.Partitions, partition)
 		status.Ready = status.Ready && partition.Phase == "running"
 		for i := range status.Stores {
 			status.Stores[i].Lag += partition.StoreLag[status.Stores[i].Name]
 		}
-		for i := 0; s != nil && i < len(s.follows); i++ {
-			status.Sinks[i].Lag += s.follows[i].lag()
+		for i := 0; a != nil && i < len(a.follows); i++ {
+			status.Sinks[i].Lag += a.follows[i].lag()
 		}
 	}
 	return status
@@ -116,35 +116,35 @@ func serverStatus(name string, fault error) ServerStatus {
 	return ServerStatus{Name: name, Healthy: true}
 }
 
-func (t *task) status() (PartitionStatus, *session) {
+func (t *task) status() (PartitionStatus, *attempt) {
 	t.levels.Lock()
 	l := &t.levels
 	status := PartitionStatus{
 		Partition: t.partition, Phase: "restoring", StreamTime: l.inputs[0].streamTime, Inputs: Inputs{}, RestoreRemaining: l.restoreRemaining,
 		StoreLag: map[string]int64{}, BackPressure: l.backPressure, HotKeyShare: l.hotKeyShare,
 	}
-	s, inputs, waitsFor := l.session, slices.Clone(l.inputs), l.waitsFor
+	a, inputs, waitsFor := l.attempt, slices.Clone(l.inputs), l.waitsFor
 	if waitsFor != nil {
 		status.BackPressure += time.Since(l.waitsSince)
 	}
 	t.levels.Unlock()
-	if s == nil {
+	if a == nil {
 		return status, nil
 	}
-	marker, _ := s.state.Marker()
-	for _, stage := range t.plan.StagesOf(engine.Source) {
-		if topic := s.topics.Stages[stage]; t.partition < topic.Partitions {
+	marker, _ := a.state.Marker()
+	for _, stage := range t.instance.plan.StagesOf(engine.Source) {
+		if topic := a.topics.Stages[stage]; t.partition < topic.Partitions {
 			offset := marker.Source(topic.Name).Offset
 			status.Inputs = append(status.Inputs, InputStatus{topic.Name, offset, max(0, inputs[stage].end-offset), inputs[stage].streamTime})
 		}
 	}
 	all := status.Inputs.Together()
-	status.Phase, status.StoreLag = "running", s.state.Lag()
+	status.Phase, status.StoreLag = "running", a.state.Lag()
 	status.Offset, status.Lag, status.StreamTime = all.Offset, all.Lag, all.StreamTime
 	if waitsFor != nil {
 		status.Reason = waitsFor()
 	} else {
-		status.Reason = s.blockedStep()
+		status.Reason = a.blockedStep()
 	}
 	if i := slices.IndexFunc(inputs, func(in inputLevels) bool { return in.fault != nil }); i >= 0 {
 		status.Reason = inputs[i].fault.Error()
@@ -152,5 +152,5 @@ func (t *task) status() (PartitionStatus, *session) {
 	if status.Reason != "" {
 		status.Phase = "waiting"
 	}
-	return status, s
+	return status, a
 }

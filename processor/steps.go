@@ -16,36 +16,36 @@ const (
 	blockedAfter = 2 * time.Second
 )
 
-func (s *session) processBatch(stage int, records []engine.Record) (int, error) {
-	defer s.timeCall()()
-	return s.engine.Process(stage, records, time.Now().UnixMilli())
+func (a *attempt) processBatch(stage int, records []engine.Record) (int, error) {
+	defer a.timeCall()()
+	return a.engine.Process(stage, records, time.Now().UnixMilli())
 }
 
 // batchBytes is what a batch may write before it ends early. It shrinks with the transactions.
-func (s *session) batchBytes() int {
-	limit := s.size.limit()
-	return max(s.perTask(2*limit), min(leastBatchBytes, limit/8))
+func (a *attempt) batchBytes() int {
+	limit := a.instance.size.limit()
+	return max(a.instance.perTask(2*limit), min(leastBatchBytes, limit/8))
 }
 
 // awaitServer waits out a server that one of the topology's functions needs.
-func (s *session) awaitServer(cause error) (pause func() error, done func()) {
+func (a *attempt) awaitServer(cause error) (pause func() error, done func()) {
 	var pace wait.Backoff
-	return func() error { return pace.Sleep(s.reading) }, s.waiting(cause.Error)
+	return func() error { return pace.Sleep(a.reading) }, a.task.waiting(cause.Error)
 }
 
 // timeCall notes a call to the engine, for blockedStep.
-func (s *session) timeCall() (done func()) {
-	s.callBegan.Store(new(time.Now()))
-	return func() { s.callBegan.Store(nil) }
+func (a *attempt) timeCall() (done func()) {
+	a.callBegan.Store(new(time.Now()))
+	return func() { a.callBegan.Store(nil) }
 }
 
 // blockedStep describes the user's function that is holding the task up, if one is.
-func (s *session) blockedStep() string {
-	began := s.callBegan.Load()
+func (a *attempt) blockedStep() string {
+	began := a.callBegan.Load()
 	if began == nil || time.Since(*began) < blockedAfter {
 		return ""
 	}
-	step := s.engine.Running()
+	step := a.engine.Running()
 	if step == "" {
 		return ""
 	}
@@ -61,8 +61,8 @@ func (t *task) awaitEnd() {
 			return
 		case <-time.After(blockedAfter):
 		}
-		if s := t.currentSession(); s != nil {
-			if blocked := s.blockedStep(); blocked != "" {
+		if a := t.currentAttempt(); a != nil {
+			if blocked := a.blockedStep(); blocked != "" {
 				t.log.Warn("leaving a step behind that does not return", zap.String("cause", blocked))
 				return
 			}

@@ -24,9 +24,9 @@ const (
 
 var errLeaseEnded = errors.New("the partition is no longer this instance's")
 
-// task owns one partition of every stage. It runs one session after another, each from a restore.
+// task owns one partition of every stage. It runs one attempt after another, each from a restore.
 type task struct {
-	*Processor
+	instance  *Processor
 	partition int32
 	log       *zap.Logger
 
@@ -37,8 +37,8 @@ type task struct {
 
 	levels struct {
 		sync.Mutex
-		// session is nil during a restore.
-		session          *session
+		// attempt is nil during a restore.
+		attempt          *attempt
 		restoreRemaining int64
 		// inputs is by stage.
 		inputs       []inputLevels
@@ -60,7 +60,7 @@ type inputLevels struct {
 }
 
 func (p *Processor) startTask(ctx context.Context, partition int32) *task {
-	t := &task{Processor: p, partition: partition, log: p.log.With(zap.Int32("partition", partition)), done: make(chan struct{})}
+	t := &task{instance: p, partition: partition, log: p.log.With(zap.Int32("partition", partition)), done: make(chan struct{})}
 	t.levels.inputs = make([]inputLevels, len(p.plan.Stages))
 	t.lease, t.endLease = context.WithCancelCause(ctx)
 	t.working, t.stopWorking = context.WithCancelCause(t.lease)
@@ -75,9 +75,9 @@ func (t *task) run() {
 	var refusedAt time.Time
 	for {
 		began := time.Now()
-		s, err := t.restore(t.working)
+		a, err := t.restore(t.working)
 		if err == nil {
-			err = s.run()
+			err = a.run()
 		}
 		// A broker that has just woken gives stale offsets, so a refusal counts only when it is repeated.
 		if errors.Is(err, txn.ErrRefused) && time.Since(refusedAt) > doubtFor {
@@ -86,11 +86,11 @@ func (t *task) run() {
 				continue
 			}
 		}
-		if t.working.Err() != nil || t.fail(err) {
+		if t.working.Err() != nil || t.instance.fail(err) {
 			return
 		}
 		t.log.Warn("dropping uncommitted work, and restoring", zap.Error(err))
-		if s != nil && time.Since(began) > time.Second {
+		if a != nil && time.Since(began) > time.Second {
 			pace.Reset()
 		}
 		if pace.Sleep(t.working) != nil {
@@ -103,7 +103,7 @@ func (t *task) run() {
 // for the next owner to do again.
 func (t *task) finish() {
 	t.stopWorking(errStopped)
-	limit, cancel := context.WithTimeout(context.Background(), t.cfg.TransactionTimeout+drainLimit)
+	limit, cancel := context.WithTimeout(context.Background(), t.instance.cfg.TransactionTimeout+drainLimit)
 	defer cancel()
 	_ = wait.For(limit, t.done)
 	t.abandon()
@@ -121,17 +121,17 @@ func (t *task) update(change func()) {
 	change()
 }
 
-func (t *task) currentSession() *session {
+func (t *task) currentAttempt() *attempt {
 	t.levels.Lock()
 	defer t.levels.Unlock()
-	return t.levels.session
+	return t.levels.attempt
 }
 
-// sessions leaves out the tasks that are restoring.
-func (p *Processor) sessions() (running []*session) {
+// attempts leaves out the tasks that are restoring.
+func (p *Processor) attempts() (running []*attempt) {
 	for _, t := range p.ownedTasks() {
-		if s := t.currentSession(); s != nil {
-			running = append(running, s)
+		if a := t.currentAttempt(); a != nil {
+			running = append(running, a)
 		}
 	}
 	return running

@@ -92,8 +92,8 @@ func (p *Processor) reachEnd(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	for _, s := range p.sessions() {
-		_ = s.trimRepartitionTopics(ctx) // the next run trims what this one could not
+	for _, a := range p.attempts() {
+		_ = a.trimRepartitionTopics(ctx) // the next run trims what this one could not
 	}
 	return errStopped
 }
@@ -112,22 +112,22 @@ func drainOrder(plan *engine.Plan) (stages []int) {
 // allRunning reports whether the instance has its tasks, and each has committed.
 func (p *Processor) allRunning() bool {
 	return p.isJoined() && !slices.ContainsFunc(p.ownedTasks(), func(t *task) bool {
-		s := t.currentSession()
-		return s == nil || s.outbox.commits() == 0
+		a := t.currentAttempt()
+		return a == nil || a.outbox.commits() == 0
 	})
 }
 
 // stageReached crosses out the partitions that have reached their end, and reports whether all have.
 func (p *Processor) stageReached(ctx context.Context, topic string, pending ends) (bool, error) {
 	const crossedOut = -1
-	sessions := p.sessions()
+	attempts := p.attempts()
 	for partition, end := range pending {
 		if end == crossedOut {
 			continue
 		}
 		var marker *txn.Marker
-		if i := slices.IndexFunc(sessions, func(s *session) bool { return int(s.partition) == partition }); i >= 0 {
-			marker, _ = sessions[i].state.Marker()
+		if i := slices.IndexFunc(attempts, func(a *attempt) bool { return int(a.partition) == partition }); i >= 0 {
+			marker, _ = attempts[i].state.Marker()
 		} else {
 			head, err := txn.Changelog{Cluster: p.cluster, Topic: p.topics.Load().Changelog, Partition: int32(partition)}.Head(ctx)
 			if marker = head.Marker; err != nil || marker == nil {
@@ -145,8 +145,8 @@ func (p *Processor) stageReached(ctx context.Context, topic string, pending ends
 func (p *Processor) followersCaughtUp(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	return p.allRunning() && !slices.ContainsFunc(p.sessions(), func(s *session) bool {
-		return !s.sinksCaughtUp(false) || s.state.Drain(ctx, false) != nil
+	return p.allRunning() && !slices.ContainsFunc(p.attempts(), func(a *attempt) bool {
+		return !a.sinksCaughtUp(false) || a.state.Drain(ctx, false) != nil
 	})
 }
 

@@ -66,11 +66,11 @@ func (p *Processor) watchTopics(ctx context.Context) {
 			p.fail(err)
 			continue
 		}
-		for _, s := range p.sessions() {
-			if !sameLayout(s.topics, topics) {
-				s.abort(errTopicsChanged)
-			} else if err := s.trimRepartitionTopics(ctx); err != nil && ctx.Err() == nil {
-				s.log.Warn("cannot delete consumed repartition records; trying again later", zap.Error(err))
+		for _, a := range p.attempts() {
+			if !sameLayout(a.topics, topics) {
+				a.abort(errTopicsChanged)
+			} else if err := a.trimRepartitionTopics(ctx); err != nil && ctx.Err() == nil {
+				a.task.log.Warn("cannot delete consumed repartition records; trying again later", zap.Error(err))
 			}
 		}
 	}
@@ -87,18 +87,18 @@ func sameLayout(a, b *txn.Topics) bool {
 }
 
 // trimRepartitionTopics is the only place where semel deletes records.
-func (s *session) trimRepartitionTopics(ctx context.Context) error {
-	marker, _ := s.state.Marker()
-	for _, stage := range s.plan.StagesOf(engine.Repartition) {
-		topic := s.topics.Stages[stage]
+func (a *attempt) trimRepartitionTopics(ctx context.Context) error {
+	marker, _ := a.state.Marker()
+	for _, stage := range a.instance.plan.StagesOf(engine.Repartition) {
+		topic := a.topics.Stages[stage]
 		in, _ := marker.Input(topic.Name)
-		if s.partition >= topic.Partitions || in.Offset <= s.trimmed[stage].Load() {
+		if a.partition >= topic.Partitions || in.Offset <= a.trimmed[stage].Load() {
 			continue
 		}
-		if err := s.cluster.Trim(ctx, topic.Name, s.partition, in.Offset); err != nil {
+		if err := a.instance.cluster.Trim(ctx, topic.Name, a.partition, in.Offset); err != nil {
 			return err
 		}
-		s.trimmed[stage].Store(in.Offset)
+		a.trimmed[stage].Store(in.Offset)
 	}
 	return nil
 }

@@ -18,23 +18,23 @@ import (
 type edit struct{ file, old, replacement string }
 
 const (
-	share   = "processor/share.go"
-	restore = "processor/restore.go"
+	contribution = "processor/contribution.go"
+	restore      = "processor/restore.go"
 	// The simulated store stands in for the servers' duties. integration/stores holds the real ones to them.
 	store = "internal/dev/simulation/store.go"
 
-	onError   = "			s.abort(err)\n"
+	onError   = "			a.abort(err)\n"
 	onRestore = "		marker, err := t.resume(ctx, topics, *head.Marker)\n"
 )
 
-var remember = edit{"processor/task.go", "type task struct {\n", "type task struct {\n	failed *session\n"}
+var remember = edit{"processor/task.go", "type task struct {\n", "type task struct {\n	failed *attempt\n"}
 
 var breaks = map[string][]edit{
-	"write-after-commit": {{share, "	sh.ended = func(err error) {\n", `	sh.ended = func(err error) {
-		if err != nil && sh.part.End() > s.ledger.known {
-			s.state.Committed(&marker, encoded, sh.part.End())
-			brief, cancel := context.WithTimeout(s.alive, time.Second)
-			_ = s.state.Drain(brief, true)
+	"write-after-commit": {{contribution, "	c.ended = func(err error) {\n", `	c.ended = func(err error) {
+		if err != nil && c.part.End() > a.ledger.known {
+			a.state.Committed(&marker, encoded, c.part.End())
+			brief, cancel := context.WithTimeout(a.alive, time.Second)
+			_ = a.state.Drain(brief, true)
 			cancel()
 		}
 `}},
@@ -50,16 +50,16 @@ var breaks = map[string][]edit{
 	},
 	"chained-redis-writes": {{store, "; !chained {", "; !chained && false {"}},
 	"checked-redis-reads":  {{"internal/runtime/overlay/read.go", "if seen.Changelog == r.checkpoint.Changelog &&", "if true || seen.Changelog == r.checkpoint.Changelog &&"}},
-	"forget-on-abort": {remember, {share, onError, "			s.failed = s\n" + onError}, {restore, onRestore, `		if t.failed != nil {
+	"forget-on-abort": {remember, {contribution, onError, "			a.task.failed = a\n" + onError}, {restore, onRestore, `		if t.failed != nil {
 			partition, t.failed = t.failed.state, nil
 		}
 ` + onRestore}},
-	"restore-after-unknown": {remember, {share, onError, "			s.failed = s\n" + onError}, {restore, onRestore, `		if t.failed != nil {
+	"restore-after-unknown": {remember, {contribution, onError, "			a.task.failed = a\n" + onError}, {restore, onRestore, `		if t.failed != nil {
 			head.Marker.Inputs, t.failed = t.failed.ledger.marker.Inputs, nil
 		}
 ` + onRestore}},
 	"stored-offsets": {{restore, onRestore, `		in := &head.Marker.Inputs[0]
-		in.Offset = t.cluster.(interface{ GroupOffset(string, int32) int64 }).GroupOffset(in.Topic, t.partition)
+		in.Offset = t.instance.cluster.(interface{ GroupOffset(string, int32) int64 }).GroupOffset(in.Topic, t.partition)
 ` + onRestore}},
 }
 

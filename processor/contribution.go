@@ -12,8 +12,8 @@ import (
 	"github.com/semel/semel/txn"
 )
 
-// share is one partition's part of a transaction, and what to do once its outcome is known.
-type share struct {
+// contribution is one partition's part of a transaction, and what to do once its outcome is known.
+type contribution struct {
 	part   txn.Part
 	counts Commit
 	// bytes is the memory of the work that it was cut from.
@@ -22,54 +22,55 @@ type share struct {
 	ended func(error)
 }
 
-// ledger is what the committer knows of a session's changelog.
+// ledger is what the committer knows of an attempt's changelog.
 type ledger struct {
 	marker txn.Marker
-	// known is the offset below which the session knows every committed record.
+	// known is how far the attempt has read or written the changelog. A committed record past it must be
+	// another writer's, and fails the next commit.
 	known int64
 }
 
-// cut turns the session's sealed work into its share of a transaction.
-func (s *session) cut(w work) (*share, error) {
-	marker := s.ledger.marker
+// cut turns the attempt's sealed work into its contribution of a transaction.
+func (a *attempt) cut(w work) (*contribution, error) {
+	marker := a.ledger.marker
 	marker.Version = marker.NextVersion(time.Now())
 	marker.Engine, marker.Horizon, marker.Behind = w.snapshot, w.horizon, w.behind
-	marker.Instance = s.cfg.Instance
-	marker.Serving, _ = s.stores.Serving()
+	marker.Instance = a.instance.cfg.Instance
+	marker.Serving, _ = a.instance.stores.Serving()
 	marker.Inputs = slices.Clone(marker.Inputs)
 	for stage, offset := range w.offsets {
 		marker.Inputs[stage].Offset = offset
 	}
-	offsets := groupOffsets(marker.Inputs[:len(w.offsets)], s.partition)
+	offsets := groupOffsets(marker.Inputs[:len(w.offsets)], a.partition)
 	if len(w.refused) > 0 {
 		refused := map[string][]int64{}
 		maps.Copy(refused, marker.Refused)
 		maps.Copy(refused, w.refused)
 		marker.Refused = refused
 	}
-	changes := s.changelog.NewWriter(marker.Version)
-	s.state.Cut(w.mark, marker.Horizon, changes)
+	changes := a.changelog.NewWriter(marker.Version)
+	a.state.Cut(w.mark, marker.Horizon, changes)
 	marker.Epochs = slices.DeleteFunc(slices.Clone(marker.Epochs), func(e txn.Epoch) bool { return e.Since <= w.renewedThrough })
-	marker.Account(s.ledger.known, changes.Expiry, s.cfg.Retention)
+	marker.Account(a.ledger.known, changes.Expiry, a.instance.cfg.Retention)
 	encoded, err := marker.Encode()
 	if err != nil {
 		return nil, err
 	}
-	sh := &share{counts: w.counts, bytes: w.bytes, part: txn.Part{
-		Log: s.changelog, Changes: changes.Close(encoded), Known: s.ledger.known, Outputs: w.batches, Offsets: offsets, Lease: s.lease,
+	c := &contribution{counts: w.counts, bytes: w.bytes, part: txn.Part{
+		Log: a.changelog, Changes: changes.Close(encoded), Known: a.ledger.known, Outputs: w.batches, Offsets: offsets, Lease: a.task.lease,
 	}}
-	sh.ended = func(err error) {
+	c.ended = func(err error) {
 		if err != nil {
-			s.abort(err)
+			a.abort(err)
 			return
 		}
 		// The offset after the marker is the transaction's control record, or somebody's aborted one.
-		s.ledger = ledger{marker: marker, known: sh.part.End() + 1}
-		s.state.Committed(&marker, encoded, sh.part.End())
-		s.announceResults(w.batches)
-		s.outbox.confirm()
+		a.ledger = ledger{marker: marker, known: c.part.End() + 1}
+		a.state.Committed(&marker, encoded, c.part.End())
+		a.announceResults(w.batches)
+		a.outbox.confirm()
 	}
-	return sh, nil
+	return c, nil
 }
 
 // groupOffsets gives the group a task's position in those of the topics that have its partition.
@@ -91,16 +92,16 @@ func (t *task) commitFirst(ctx context.Context, log txn.Changelog, known int64, 
 	}
 	ended := make(chan struct{})
 	var outcome error
-	t.mu.Lock()
-	t.firstMarkers = append(t.firstMarkers, &share{
+	t.instance.mu.Lock()
+	t.instance.firstMarkers = append(t.instance.firstMarkers, &contribution{
 		part: txn.Part{
 			Log: log, Changes: log.NewWriter(marker.Version).Close(encoded), Known: known, Lease: t.lease,
-			Offsets: groupOffsets(marker.Inputs[:len(t.plan.StagesOf(engine.Source))], t.partition),
+			Offsets: groupOffsets(marker.Inputs[:len(t.instance.plan.StagesOf(engine.Source))], t.partition),
 		},
 		ended: func(err error) { outcome = err; close(ended) },
 	})
-	t.mu.Unlock()
-	t.sealed.Ring()
+	t.instance.mu.Unlock()
+	t.instance.sealed.Ring()
 	if err := wait.For(ctx, ended); err != nil {
 		return err
 	}

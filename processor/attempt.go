@@ -1,0 +1,301 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/runtime/overlay"
+	"github.com/semel/semel/txn"
+)
+
+const (
+	// batchRecords is the most records for one call to the topology, and so for one store read.
+	batchRecords = 4096
+	tickEvery    = 250 * time.Millisecond
+	// quietTickEvery replaces it while the engine has nothing to do, so that idle partitions cost little.
+	quietTickEvery = 2 * time.Second
+)
+
+// attempt is a task's work from one restore until a commit fails or the task ends. It owns all that is
+// not yet committed, so dropping it is how an aborted transaction is forgotten.
+type attempt struct {
+	instance  *Processor
+	task      *task
+	partition int32
+	topics    *txn.Topics
+	changelog txn.Changelog
+	state     *overlay.Partition
+
+	// alive ends when nothing more of the attempt may be committed, and reading when it takes no more
+	// input.
+	alive, reading context.Context
+	abort          context.CancelCauseFunc
+
+	outbox  outbox
+	ledger  ledger
+	follows []*sinkFollower
+	// trimmed is, for each stage, the offset below which its topic has been deleted.
+	trimmed []atomic.Int64
+	// callBegan is when the current call to the engine began, or nil.
+	callBegan atomic.Pointer[time.Time]
+
+	// The task's goroutine alone uses the rest.
+	engine   engine.Task
+	access   *overlay.Access
+	output   *output
+	progress progress
+	// silences is by stage.
+	silences []silence
+	renewal  renewal
+	stalls   stalls
+	// quiet is the engine's last Report.Quiet.
+	quiet bool
+}
+
+func (t *task) newAttempt(topics *txn.Topics, log txn.Changelog, state *overlay.Partition, marker txn.Marker, known int64) (*attempt, error) {
+	a := &attempt{instance: t.instance, task: t, partition: t.partition, topics: topics, changelog: log, state: state, trimmed: make([]atomic.Int64, len(topics.Stages))}
+	a.alive, a.abort = context.WithCancelCause(t.lease)
+	var stopReading context.CancelCauseFunc
+	a.reading, stopReading = context.WithCancelCause(t.working)
+	context.AfterFunc(a.alive, func() { stopReading(context.Cause(a.alive)) })
+
+	a.ledger, a.silences = ledger{marker: marker, known: known}, make([]silence, len(topics.Stages))
+	a.access = state.Access(a.reading, func() func() { return t.waiting(state.Obstacles) })
+	a.output = newOutput(topics, t.partition)
+	a.progress = progress{mark: state.Seal(), snapshot: marker.Engine, horizon: marker.Horizon, behind: marker.Behind}
+	var partitions []int32
+	for stage, topic := range topics.Stages {
+		partitions = append(partitions, topic.Partitions)
+		a.progress.offsets = append(a.progress.offsets, marker.Inputs[stage].Offset)
+	}
+	for _, sink := range t.instance.sinks {
+		a.follows = append(a.follows, newSinkFollower(a, sink, marker.Refused[sink.Name()]))
+	}
+	var err error
+	a.engine, err = t.instance.plan.NewTask(engine.TaskConfig{
+		Partition: t.partition, Partitions: partitions, State: a.access, Output: a.output,
+		Snapshot: marker.Engine, Now: time.Now().UnixMilli(),
+		Retention: t.instance.cfg.Retention, Clock: time.Now, BatchBytes: a.batchBytes, Await: a.awaitServer,
+	})
+	if err != nil {
+		a.abort(err)
+		return nil, err
+	}
+	return a, nil
+}
+
+// run returns what ended the attempt.
+func (a *attempt) run() error {
+	var helpers sync.WaitGroup
+	help := func(run func() error) {
+		helpers.Go(func() {
+			if err := run(); err != nil {
+				a.abort(err)
+			}
+		})
+	}
+	deliveries := make(chan delivery)
+	for stage, topic := range a.topics.Stages {
+		if a.partition < topic.Partitions {
+			f := &feed{instance: a.instance, attempt: a, stage: stage, next: a.progress.offsets[stage], deliveries: deliveries}
+			help(f.run)
+		}
+	}
+	help(func() error { return a.state.Run(a.alive) })
+	for _, f := range a.follows {
+		help(f.run)
+	}
+	a.outbox.open(a.progress)
+	a.task.update(func() { a.task.levels.attempt, a.task.levels.restoreRemaining = a, 0 })
+
+	err := a.process(deliveries)
+	if errors.Is(context.Cause(a.task.working), errStopped) {
+		a.windDown()
+	}
+	a.abort(err)
+	helpers.Wait()
+	a.task.update(func() {
+		a.task.levels.attempt = nil
+		for stage := range a.task.levels.inputs {
+			a.task.levels.inputs[stage].fault = nil
+		}
+	})
+	return context.Cause(a.alive)
+}
+
+func (a *attempt) process(deliveries <-chan delivery) error {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	if err := a.revive(); err != nil {
+		return err
+	}
+	// The first marker shows at once whether this instance may commit, and fences the one before.
+	err := a.tick(true)
+	for slowed := false; err == nil; {
+		select {
+		case d := <-deliveries:
+			if slowed && d.fetched != nil && len(d.fetched.Records) > 0 {
+				ticker.Reset(tickEvery)
+				slowed = false
+			}
+			err = a.consume(d, ticker.C)
+		case <-ticker.C:
+			err = a.housekeep()
+			if slowed = a.quiet && a.renewal.next == a.renewal.end; slowed {
+				ticker.Reset(quietTickEvery)
+			} else {
+				ticker.Reset(tickEvery)
+			}
+		case <-a.reading.Done():
+			err = context.Cause(a.reading)
+		}
+	}
+	return err
+}
+
+func (a *attempt) windDown() {
+	a.outbox.hurry()
+	a.instance.sealed.Ring()
+	if a.outbox.awaitCommitted(a.alive) != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(a.alive, drainLimit)
+	defer cancel()
+	_ = a.state.Drain(ctx, true)
+	_ = a.instance.changed.Until(ctx, func() bool { return a.sinksCaughtUp(true) })
+}
+
+func (a *attempt) consume(d delivery, ticks <-chan time.Time) error {
+	a.silences[d.stage].hear(d)
+	if d.fetched == nil {
+		return nil
+	}
+	defer d.fetched.Release()
+	a.progress.backlog = d.backlog
+	for records := d.fetched.Records; len(records) > 0; {
+		consumed, err := a.processBatch(d.stage, records[:min(len(records), batchRecords)])
+		if err != nil {
+			return err
+		}
+		if a.instance.plan.Stages[d.stage].Kind == engine.Source {
+			a.output.counts.In += int64(consumed)
+		}
+		if records = records[consumed:]; len(records) == 0 {
+			break
+		}
+		a.progress.offsets[d.stage] = records[0].Offset
+		// A slow step can take long over one fetch, and timers must not wait for it.
+		select {
+		case <-ticks:
+			err = a.housekeep()
+		default:
+			err = a.settle(false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if a.progress.offsets[d.stage] == d.fetched.Next {
+		return nil
+	}
+	a.progress.offsets[d.stage] = d.fetched.Next
+	return a.settle(false)
+}
+
+func (a *attempt) housekeep() error {
+	marker, _ := a.state.Marker()
+	if err := a.renew(marker); err != nil {
+		return err
+	}
+	serving, _ := a.instance.stores.Serving()
+	if err := a.tick(a.needsRefresh(marker) || serving != marker.Serving); err != nil {
+		return err
+	}
+	a.stalls.report(a)
+	return nil
+}
+
+func (a *attempt) tick(force bool) error {
+	if err := a.fireTimers(); err != nil {
+		return err
+	}
+	return a.settle(force)
+}
+
+func (a *attempt) fireTimers() error {
+	tick := engine.Tick{Now: time.Now().UnixMilli(), Flush: a.instance.ends != nil}
+	for stage := 0; a.instance.ends == nil && stage < len(a.silences); stage++ {
+		tick.Silent = append(tick.Silent, a.silences[stage].length())
+	}
+	defer a.timeCall()()
+	return a.engine.Tick(tick)
+}
+
+// settle follows each batch and tick. It hands the work so far to the committer, waits if memory is
+// short, and fires overdue timers until there are none. Force asks for a commit even with no work.
+func (a *attempt) settle(force bool) error {
+	// UntilEnd takes a stage as done when its marker is at the end, so its stream time must have been
+	// sent on by then.
+	if a.instance.ends != nil && len(a.instance.plan.StagesOf(engine.Repartition)) > 0 {
+		if err := a.fireTimers(); err != nil {
+			return err
+		}
+	}
+	for {
+		if err := a.seal(force); err != nil {
+			return err
+		}
+		if err := a.awaitRoom(); err != nil || !a.engine.Behind() {
+			return err
+		}
+		if err := a.fireTimers(); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *attempt) seal(force bool) (err error) {
+	// A key that was announced stands in memory as absent until it is read, so none may be left unread.
+	if err := a.access.Load(); err != nil {
+		return err
+	}
+	if err := a.checkRenewedInTime(); err != nil {
+		return err
+	}
+	if a.progress.snapshot, err = a.engine.Snapshot(); err != nil {
+		return err
+	}
+	report := a.engine.Report()
+	a.output.counts.Duplicates += report.Duplicates
+	a.observe(report)
+	a.progress.mark, a.progress.horizon, a.progress.behind = a.state.Seal(), a.engine.Horizon(), a.engine.Behind()
+	if a.outbox.add(a.progress, a.output.take(), force) {
+		a.instance.sealed.Ring()
+	}
+	return nil
+}
+
+func (a *attempt) awaitRoom() error {
+	limit := a.instance.perTask(a.instance.size.limit())
+	if a.state.Trim() && a.outbox.memory() < limit {
+		return context.Cause(a.reading)
+	}
+	defer a.task.waiting(a.obstacles)()
+	a.outbox.hurry()
+	a.instance.sealed.Ring()
+	if err := a.outbox.changed.Until(a.reading, func() bool { return a.outbox.memory() < limit }); err != nil {
+		return err
+	}
+	return a.state.MakeRoom(a.reading)
+}
+
+func (a *attempt) obstacles() string {
+	if err := a.instance.commitFault.Load(); err != nil {
+		return "cannot commit: " + (*err).Error()
+	}
+	return a.state.Obstacles()
+}
