@@ -1,43 +1,15 @@
 package processor
 
-import (
-	"context"
-	"fmt"
+import "github.com/semel/semel/sink"
+
+// The contract of a sink is in package sink. These are other names for its types.
+type (
+	// Sink is [sink.Sink].
+	Sink = sink.Sink
+	// SinkCheckpoint is [sink.Checkpoint].
+	SinkCheckpoint = sink.Checkpoint
+	// Result is [sink.Result].
+	Result = sink.Result
+	// Refusals is [sink.Refusals].
+	Refusals = sink.Refusals
 )
-
-// Sink is a database that follows the results topic, exactly once. Its outage stops nothing else.
-// Methods are called concurrently for different partitions, and return soon after their context
-// ends.
-type Sink interface {
-	// Name is the sink's label in logs and metrics. It is stored, so keep it.
-	Name() string
-	// Open connects, and creates or checks what the sink writes to. It is called at start and
-	// again after any error. An error that wraps state.ErrUnusable refuses the start.
-	Open(ctx context.Context) error
-	// Checkpoint returns the partition's checkpoint, or the zero value if it has none.
-	Checkpoint(ctx context.Context, partition int32) (SinkCheckpoint, error)
-	// Apply writes results, in order, and replaces the checkpoint with next, atomically, provided
-	// that it still equals previous. Otherwise it returns state.ErrConflict. If some results can
-	// never be written, it writes nothing and returns Refusals.
-	Apply(ctx context.Context, partition int32, previous, next SinkCheckpoint, results []Result) error
-	Close() error
-}
-
-// SinkCheckpoint says how much of a partition of the results topic a sink holds.
-type SinkCheckpoint struct {
-	// Topic is the id of the results topic.
-	Topic string
-	// Offset is the first one that the sink lacks.
-	Offset int64
-}
-
-// Result is a record of the results topic.
-type Result struct {
-	Key, Value []byte
-}
-
-// Refusals maps the index of each result that a sink can never write to the cause. Those results
-// become sink_refused dead letters, and Apply is called again without them.
-type Refusals map[int]error
-
-func (r Refusals) Error() string { return fmt.Sprintf("%d results refused", len(r)) }

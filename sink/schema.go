@@ -1,4 +1,4 @@
-// Package sink describes results to the database sinks in its subpackages.
+// Package sink is the contract of a database sink, and describes results to those in its subpackages.
 package sink
 
 import (

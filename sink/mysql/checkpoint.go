@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/semel/semel/internal/backend/storedentry"
-	"github.com/semel/semel/processor"
+	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"
 )
 
@@ -29,8 +29,8 @@ const (
 	errorDuplicateKey = 1062
 )
 
-// Checkpoint implements processor.Sink.
-func (s *Sink) Checkpoint(ctx context.Context, partition int32) (checkpoint processor.SinkCheckpoint, err error) {
+// Checkpoint implements sink.Sink.
+func (s *Sink) Checkpoint(ctx context.Context, partition int32) (checkpoint sink.Checkpoint, err error) {
 	err = s.call(ctx, func(ctx context.Context) error {
 		var found string
 		err := s.db.QueryRowContext(ctx, `SELECT format, topic_id, next_offset FROM `+checkpointTable+ofPartition,
@@ -47,9 +47,9 @@ func (s *Sink) Checkpoint(ctx context.Context, partition int32) (checkpoint proc
 }
 
 // advance comes first in a transaction. Its lock on the row makes other writers wait, and then fail.
-func (s *Sink) advance(ctx context.Context, conn *sql.Conn, partition int32, previous, next processor.SinkCheckpoint) error {
+func (s *Sink) advance(ctx context.Context, conn *sql.Conn, partition int32, previous, next sink.Checkpoint) error {
 	args := []any{next.Topic, next.Offset, s.config.Table, s.config.Pipeline, partition}
-	if previous == (processor.SinkCheckpoint{}) {
+	if previous == (sink.Checkpoint{}) {
 		_, err := conn.ExecContext(ctx, `INSERT INTO `+checkpointTable+
 			` (format, topic_id, next_offset, sink_table, pipeline, partition_id) VALUES (`+format+`, ?, ?, ?, ?, ?)`, args...)
 		if serverError(err).Number == errorDuplicateKey {

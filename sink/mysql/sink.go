@@ -18,7 +18,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/semel/semel/internal/backend/resultrow"
-	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"
 )
@@ -83,7 +82,7 @@ func checkName(what, name string) error {
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-// Sink implements processor.Sink. One transaction writes a batch and its checkpoint.
+// Sink implements sink.Sink. One transaction writes a batch and its checkpoint.
 type Sink struct {
 	config  Config
 	address string
@@ -96,7 +95,7 @@ type Sink struct {
 	keys atomic.Pointer[[]column]
 }
 
-var _ processor.Sink = (*Sink)(nil)
+var _ sink.Sink = (*Sink)(nil)
 
 // New returns a sink. It does no I/O.
 func New(config Config) *Sink {
@@ -143,7 +142,7 @@ func (l debugLogger) Print(args ...any) { l.logger.Sugar().Debug(args...) }
 // Name returns "mysql".
 func (s *Sink) Name() string { return "mysql" }
 
-// Close implements processor.Sink.
+// Close implements sink.Sink.
 func (s *Sink) Close() error {
 	if s.db == nil {
 		return nil
@@ -162,7 +161,7 @@ func (s *Sink) call(ctx context.Context, run func(context.Context) error) error 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := run(ctx)
-	if _, refused := errors.AsType[processor.Refusals](err); refused || err == nil {
+	if _, refused := errors.AsType[sink.Refusals](err); refused || err == nil {
 		return err
 	}
 	if slices.Contains(lastingErrors, serverError(err).Number) {

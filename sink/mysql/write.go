@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/backend/resultrow"
-	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
 )
 
@@ -53,8 +52,8 @@ func (u upsert) run(ctx context.Context, conn *sql.Conn, rows [][]any) error {
 	return err
 }
 
-// Apply implements processor.Sink.
-func (s *Sink) Apply(ctx context.Context, partition int32, previous, next processor.SinkCheckpoint, results []processor.Result) error {
+// Apply implements sink.Sink.
+func (s *Sink) Apply(ctx context.Context, partition int32, previous, next sink.Checkpoint, results []sink.Result) error {
 	return s.call(ctx, func(ctx context.Context) error {
 		rows, err := s.rows(results)
 		if err != nil {
@@ -64,7 +63,7 @@ func (s *Sink) Apply(ctx context.Context, partition int32, previous, next proces
 			if err := s.advance(ctx, conn, partition, previous, next); err != nil {
 				return err
 			}
-			refusals := processor.Refusals{}
+			refusals := sink.Refusals{}
 			for first, end := 0, 0; first < len(rows); first = end {
 				for size := 0; end < len(rows) && size < resultrow.MaxSize && (end-first)*len(rows[0]) < valuesPerStatement; end++ {
 					size += len(results[end].Value)
@@ -102,7 +101,7 @@ func (s *Sink) transact(ctx context.Context, work func(*sql.Conn) error) error {
 }
 
 // write finds the rows that the server refuses by halving. A failed statement leaves no trace.
-func (s *Sink) write(ctx context.Context, conn *sql.Conn, rows [][]any, first int, refusals processor.Refusals) error {
+func (s *Sink) write(ctx context.Context, conn *sql.Conn, rows [][]any, first int, refusals sink.Refusals) error {
 	err := s.upsert.run(ctx, conn, rows)
 	if !blamesRow(err) {
 		return err
@@ -127,12 +126,12 @@ func blamesRow(err error) bool {
 		slices.Contains([]uint16{truncated, wrongValue, checkFailed}, sent.Number)
 }
 
-func (s *Sink) rows(results []processor.Result) ([][]any, error) {
+func (s *Sink) rows(results []sink.Result) ([][]any, error) {
 	keys := s.keys.Load()
 	if keys == nil {
 		return nil, errNotOpen
 	}
-	rows, refusals := make([][]any, len(results)), processor.Refusals{}
+	rows, refusals := make([][]any, len(results)), sink.Refusals{}
 	for i, result := range results {
 		var err error
 		if rows[i], err = s.row(result.Value, *keys); err != nil {

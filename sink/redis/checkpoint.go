@@ -6,21 +6,21 @@ import (
 	"strings"
 
 	"github.com/semel/semel/internal/backend/storedentry"
-	"github.com/semel/semel/processor"
+	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"
 )
 
 const format = "1"
 
 // encodeCheckpoint gives "<format> <offset> <topic id>", or nothing for the zero value.
-func encodeCheckpoint(c processor.SinkCheckpoint) string {
-	if c == (processor.SinkCheckpoint{}) {
+func encodeCheckpoint(c sink.Checkpoint) string {
+	if c == (sink.Checkpoint{}) {
 		return ""
 	}
 	return fmt.Sprintf("%s %d %s", format, c.Offset, c.Topic)
 }
 
-func parseCheckpoint(stored string) (c processor.SinkCheckpoint, err error) {
+func parseCheckpoint(stored string) (c sink.Checkpoint, err error) {
 	if stored == "" {
 		return c, nil
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/semel/semel/internal/backend/redisclient"
 	"github.com/semel/semel/internal/backend/resultrow"
-	"github.com/semel/semel/processor"
 	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"
 )
@@ -52,7 +51,7 @@ func (c Config) Validate() error {
 	return errors.Join(problems...)
 }
 
-// Sink implements processor.Sink. One script writes a batch and its checkpoint.
+// Sink implements sink.Sink. One script writes a batch and its checkpoint.
 type Sink struct {
 	config   Config
 	client   *redisclient.Client
@@ -60,7 +59,7 @@ type Sink struct {
 	template template
 }
 
-var _ processor.Sink = (*Sink)(nil)
+var _ sink.Sink = (*Sink)(nil)
 
 // New returns a sink. It does no I/O.
 func New(config Config) *Sink {
@@ -71,7 +70,7 @@ func New(config Config) *Sink {
 // Name returns "redis".
 func (s *Sink) Name() string { return "redis" }
 
-// Open implements processor.Sink.
+// Open implements sink.Sink.
 func (s *Sink) Open(ctx context.Context) error {
 	if err := s.config.Validate(); err != nil {
 		return s.client.Named(fmt.Errorf("%w: %w", state.ErrUnusable, err))
@@ -89,11 +88,11 @@ func (s *Sink) Open(ctx context.Context) error {
 	return err
 }
 
-// Close implements processor.Sink.
+// Close implements sink.Sink.
 func (s *Sink) Close() error { return s.client.Close() }
 
-// Checkpoint implements processor.Sink.
-func (s *Sink) Checkpoint(ctx context.Context, partition int32) (processor.SinkCheckpoint, error) {
+// Checkpoint implements sink.Sink.
+func (s *Sink) Checkpoint(ctx context.Context, partition int32) (sink.Checkpoint, error) {
 	stored, err := redisclient.Call(ctx, s.client, func(ctx context.Context, client redis.UniversalClient) (string, error) {
 		stored, err := client.Get(ctx, s.checkpointKey(partition)).Result()
 		if errors.Is(err, redis.Nil) {
@@ -102,7 +101,7 @@ func (s *Sink) Checkpoint(ctx context.Context, partition int32) (processor.SinkC
 		return stored, err
 	})
 	if err != nil {
-		return processor.SinkCheckpoint{}, err
+		return sink.Checkpoint{}, err
 	}
 	checkpoint, err := parseCheckpoint(stored)
 	return checkpoint, s.client.Named(err)
@@ -121,11 +120,11 @@ var (
 // The script's replies, besides the places of keys that hold something else than a hash.
 const replyConflict = -1
 
-// Apply implements processor.Sink.
-func (s *Sink) Apply(ctx context.Context, partition int32, previous, next processor.SinkCheckpoint, results []processor.Result) error {
+// Apply implements sink.Sink.
+func (s *Sink) Apply(ctx context.Context, partition int32, previous, next sink.Checkpoint, results []sink.Result) error {
 	keys := []string{s.checkpointKey(partition)}
 	args := []any{encodeCheckpoint(previous), encodeCheckpoint(next), s.config.TTL.Milliseconds(), sink.FinalField}
-	refusals := processor.Refusals{}
+	refusals := sink.Refusals{}
 	for i, result := range results {
 		row, err := s.reader.Read(result.Value)
 		var key string
