@@ -1,13 +1,14 @@
 package schema
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/pretty"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -222,6 +223,10 @@ func (w *jsonWriter) protoMessage(message protoreflect.Message) error {
 		return err
 	}
 	// protojson varies its spaces on purpose.
-	w.Buf = append(w.Buf, pretty.UglyInPlace(text)...)
+	compact := bytes.NewBuffer(w.Buf)
+	if err := json.Compact(compact, text); err != nil {
+		return err
+	}
+	w.Buf = compact.Bytes()
 	return w.checkSize()
 }
