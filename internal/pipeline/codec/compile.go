@@ -33,7 +33,7 @@ type Expression struct {
 // Compile compiles an expression that gives any value.
 func Compile(source string) (*Expression, error) {
 	binder := &binder{paths: map[*ast.IdentifierNode]Path{}}
-	program, err := expr.Compile(source, expr.Env(map[string]any{}), expr.AllowUndefinedVariables(), expr.Patch(&binder.locals), expr.Patch(binder), expr.Timezone("UTC"))
+	program, err := expr.Compile(source, expr.Env(map[string]any{}), expr.AllowUndefinedVariables(), expr.Patch(&binder.locals), expr.Patch(binder), expr.Patch(meter{}), expr.Timezone("UTC"))
 	if binder.err != nil {
 		return nil, binder.err
 	}

@@ -28,12 +28,18 @@ type Evaluator struct {
 type machine struct {
 	vm  vm.VM
 	env map[string]any
+	// items and visits count the work on the current record.
+	items, visits int
 }
 
 // Bind adds the expression's fields to the layout.
 func (e *Expression) Bind(l *Layout) *Evaluator {
 	bound := &Evaluator{Expression: e}
-	bound.machines.New = func() any { return &machine{env: map[string]any{}} }
+	bound.machines.New = func() any {
+		m := &machine{}
+		m.env = map[string]any{visitFunction: m.visitor(false), visitPairsFunction: m.visitor(true)}
+		return m
+	}
 	for _, path := range e.Paths {
 		bound.fields = append(bound.fields, l.Field(path))
 		bound.variables = append(bound.variables, fieldVariable(path))
@@ -78,8 +84,12 @@ func (e *Evaluator) Append(dst []byte, r *Record, now int64) ([]byte, error) {
 func (e *Evaluator) run(r *Record, now int64) (any, error) {
 	m := e.machines.Get().(*machine)
 	defer e.machines.Put(m)
+	m.items, m.visits = 0, 0
 	for i, field := range e.fields {
-		m.env[e.variables[i]] = decodeRaw(r.Raw(field))
+		m.env[e.variables[i]] = m.decodeRaw(r.Raw(field))
+	}
+	if m.items > maxItems {
+		return nil, flow.Because(flow.TooLarge, fmt.Errorf("%s: %w", excerpt([]byte(e.source), 200), errTooManyItems))
 	}
 	if e.readsNow {
 		m.env[nowVariable] = time.UnixMilli(now).UTC()
@@ -111,8 +121,8 @@ type wideNumber string
 
 func (n wideNumber) MarshalJSON() ([]byte, error) { return []byte(n), nil }
 
-// decodeRaw decodes JSON that Scan has validated, so it has no errors to report.
-func decodeRaw(raw []byte) any {
+// decodeRaw decodes JSON that Scan has validated, so it has no errors to report. It gives up past maxItems.
+func (m *machine) decodeRaw(raw []byte) any {
 	if len(raw) == 0 {
 		return nil
 	}
@@ -125,7 +135,7 @@ func decodeRaw(raw []byte) any {
 		text := unquote(raw)
 		return string(text)
 	case '[', '{':
-		return decodeNext(jx.DecodeBytes(raw))
+		return m.decodeNext(jx.DecodeBytes(raw))
 	}
 	switch n, ok := ParseNumber(raw); {
 	case n.Whole:
@@ -136,25 +146,32 @@ func decodeRaw(raw []byte) any {
 	return wideNumber(raw)
 }
 
-func decodeNext(d *jx.Decoder) any {
+func (m *machine) decodeNext(d *jx.Decoder) any {
 	switch d.Next() {
 	case jx.Array:
 		items := []any{}
 		_ = d.Arr(func(d *jx.Decoder) error {
-			items = append(items, decodeNext(d))
-			return nil
+			items = append(items, m.decodeNext(d))
+			return m.countItem()
 		})
 		return items
 	case jx.Object:
 		fields := map[string]any{}
 		_ = d.Obj(func(d *jx.Decoder, name string) error {
-			fields[name] = decodeNext(d)
-			return nil
+			fields[name] = m.decodeNext(d)
+			return m.countItem()
 		})
 		return fields
 	}
 	raw, _ := d.Raw()
-	return decodeRaw(raw)
+	return m.decodeRaw(raw)
+}
+
+func (m *machine) countItem() error {
+	if m.items++; m.items > maxItems {
+		return errTooManyItems
+	}
+	return nil
 }
 
 func rootCause(err error) error {

@@ -25,9 +25,10 @@ type lineReader struct {
 	from  *bufio.Reader
 	limit int
 	// number is that of the last line returned.
-	number   int64
-	returned []byte
-	long     []byte
+	number int64
+	// returned is what remains to be read of takenBack.
+	returned, takenBack []byte
+	long                []byte
 	// held is an error that the next read from the file must give again, with its excerpt.
 	held        error
 	heldExcerpt []byte
@@ -74,7 +75,13 @@ func (l *lineReader) unread(text []byte) {
 	for range bytes.Lines(text) {
 		l.number--
 	}
-	l.returned = slices.Concat(text, l.returned)
+	if len(l.returned) > 0 {
+		// The text came from takenBack, and is still there.
+		l.returned = l.takenBack[len(l.takenBack)-len(l.returned)-len(text):]
+		return
+	}
+	l.takenBack = slices.Clone(text)
+	l.returned = l.takenBack
 }
 
 func (l *lineReader) read() ([]byte, error) {
