@@ -23,7 +23,8 @@ type Access struct {
 	announced     []uint64
 	announcedKeys []byte
 	announcedEnds []int
-	// wanted holds the keys for the next read. Each stands in the journal as absent until then.
+	// wanted holds the keys for the next read. Each is cached as absent meanwhile, so that it is asked
+	// for only once, and the store's answer replaces that.
 	wanted [][]byte
 	// answers are held back until the store's checkpoint has been checked.
 	answers []state.Entry
@@ -145,8 +146,8 @@ func (a *Access) Scan(from, to []byte, limit int) ([]state.Entry, error) {
 	return found[:min(limit, len(found))], a.err
 }
 
-// scanPage merges one page of the store with the journal's timers in the same range. The result is
-// whole up to its limit-th entry.
+// scanPage reads one page of timers from a store, and corrects it with the journal, which is newer.
+// Only the first limit entries are sure to have no gap. The next page starts at next.
 func (a *Access) scanPage(from, to []byte, limit int) (page []state.Entry, next []byte) {
 	p := a.partition
 	floor, err := a.read("scan", limit, func(ctx context.Context, s state.Store) (checkpoint state.Checkpoint, err error) {

@@ -28,7 +28,8 @@ func (p *Partition) Trim() bool {
 // MakeRoom waits until Trim succeeds. All that is sealed must be on its way to a commit.
 func (p *Partition) MakeRoom(ctx context.Context) error { return p.hurry(ctx, p.Trim) }
 
-// releaseOldest raises what is needed of a store, so that the oldest chunk can go.
+// releaseOldest lets the oldest chunk go if some store holds its changes. From then on, a store must
+// hold them to serve reads.
 func (p *Partition) releaseOldest() (horizon int64, released bool) {
 	end := p.journal.oldestEnd()
 	p.mu.Lock()

@@ -14,7 +14,8 @@ var hashSeed = maphash.MakeSeed()
 
 func hashOf(key []byte) uint64 { return maphash.Bytes(hashSeed, key) }
 
-// position is a place in a journal. It only grows, and each chunk starts at a multiple of the stride.
+// position is an address in a journal. Each chunk takes up one stride of addresses, however much it
+// holds: with a stride of 64 KiB, the third chunk starts at 128 KiB. An address is never used twice.
 type position uint64
 
 // record is an entry in a chunk: a header, the key and the value.
@@ -61,7 +62,8 @@ type journal struct {
 	mu     sync.Mutex
 	shift  uint
 	chunks [][]byte
-	// Records below sealed never change, but for their newer field.
+	// The journal runs from start to end. Records before sealed may be on their way to a commit, so a
+	// new value of their key is appended. Those after it can still be overwritten in place.
 	start, sealed, end position
 	chunkBytes         int64
 	index              index
@@ -94,7 +96,7 @@ func (j *journal) find(key []byte, hash uint64) (r record, pos position, slot in
 	}
 }
 
-// widen restores a position from its low half, which is all that the index keeps.
+// widen gives the whole position for its low 32 bits, which are all that the index keeps.
 func (j *journal) widen(low uint32) position { return j.start + position(low-uint32(j.start)) }
 
 // warmRecords reads the memory that finding these keys will need. Go has no prefetch instruction, but
@@ -152,8 +154,9 @@ func (j *journal) allocate(size int) (record, position) {
 	return j.chunks[last][used:], pos
 }
 
-// each visits what was written in a range, as of its end: once for each key, and without what is
-// only cached. The entries stay valid. What has been dropped is left out.
+// each visits the last value that each key was given between two positions. If x=1, y=2 and x=3 were
+// written there, it visits y=2 and x=3. It skips what was only read from a store, and what has been
+// dropped. The entries stay valid after the visit.
 func (j *journal) each(from, to position, visit func(e state.Entry, writes byte)) {
 	for from < to {
 		j.mu.Lock()

@@ -68,8 +68,9 @@ func (p *Partition) Obstacles() string {
 	return "no store can serve: " + strings.Join(obstacles, ", and ")
 }
 
-// read repeats a call until a store answers it with a checkpoint that covers all that has left the
-// journal. Only the last call's answer counts, and in it only entries from the returned version on.
+// read tries stores until one answers, and shows by its checkpoint that it has every change which the
+// journal has dropped. Only the last answer counts. Its entries with a version below floor are from
+// before a reset or a rebuild, and must be taken as absent.
 func (a *Access) read(operation string, keys int, call func(context.Context, state.Store) (state.Checkpoint, error)) (floor int64, err error) {
 	p := a.partition
 	for {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// closeBehind is how far a store may trail the best one, and still have its tail restored. It
-	// can then serve at once.
+	// A restore starts at the checkpoint of the slowest store that is within closeBehind of the fastest,
+	// so that all of those can serve at once.
 	closeBehind = 5 * time.Second
 	// filterDelay lets the first records through before the filter competes with them.
 	filterDelay = time.Second
