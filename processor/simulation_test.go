@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/dev/simulation"
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/flow"
 	"github.com/semel/semel/internal/runtime/kafka"
 	"github.com/semel/semel/txn"
 )
@@ -89,6 +91,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	dice := simulation.NewDice(seed + 1<<32)
 	w := &world{t: t, script: simulation.NewDice(seed), broker: simulation.NewBroker(dice)}
 	w.job = newJob(t, w.script)
+	varyLimits(w.job.topology.Plan(), dice)
 	w.memory = []int64{2 << 10, 8 << 10, 1 << 20}[w.script.Below(3)]
 	hbase, redis := simulation.NewStore(dice, "hbase", false), simulation.NewStore(dice, "redis", true)
 	w.stores = [][]*simulation.Store{{hbase, redis}, {hbase}, {redis}}[w.script.Below(3)]
@@ -99,6 +102,18 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.must(w.broker.Connect(new(simulation.Health)).Create(t.Context(), source))
 	}
 	return w
+}
+
+// varyLimits lets a few records reach timer paging, overdue timers and batches that end early.
+func varyLimits(plan *engine.Plan, dice *simulation.Dice) {
+	limits, newTask := flow.DefaultLimits, plan.NewTask
+	limits.TimerPage = []int{1, 3, limits.TimerPage}[dice.Below(3)]
+	limits.TimersPerCall = []int{1, 4, limits.TimersPerCall}[dice.Below(3)]
+	limits.PassBytes = []int{600, limits.PassBytes}[dice.Below(2)]
+	plan.NewTask = func(config engine.TaskConfig) (engine.Task, error) {
+		config.Limits = &limits
+		return newTask(config)
+	}
 }
 
 func (w *world) must(err error) {

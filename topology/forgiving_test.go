@@ -346,3 +346,14 @@ func TestWithKeyPutsAKeysResultsTogether(t *testing.T) {
 		t.Errorf("the keys are %q, want %q", keys, want)
 	}
 }
+
+func TestAStatefulStepKeepsWhatItGot(t *testing.T) {
+	r := try(t, func(s *topology.Stream[pass]) {
+		passes := topology.Map(s, func(p pass) *pass { return &p }).Keeps("area")
+		seen := passes.KeyBy(topology.Text("area", func(p *pass) string { return p.Area })).Dedup("seen", topology.Within(time.Hour))
+		topology.Map(seen, func(p *pass) string { return p.Car }).To("raw", plain)
+		topology.Map(passes, func(p *pass) string { p.Car = "hidden"; return p.Car }).To("masked", plain)
+	})
+	r.check(r.batch("a"))
+	r.want("raw a", "masked hidden")
+}

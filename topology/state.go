@@ -153,11 +153,9 @@ func (k *keyStates) read(name, item string) (data []byte, stored int64) {
 		k.scope.Refuse(flow.Refusef(flow.TooLarge, "the key of the state %q has %d bytes, and the limit is %d", name, len(key), state.MaxKeySize))
 		return nil, state.BeforeTime
 	}
-	e, found := k.scope.Written(key)
+	e, found := k.scope.Latest(key)
 	if !found {
-		if e, found = k.scope.Get(key); !found {
-			return nil, state.BeforeTime
-		}
+		return nil, state.BeforeTime
 	}
 	r := wire.NewReader(e.Value)
 	expiry, data := e.Expiry-r.Int(), r.Bytes()

@@ -43,18 +43,7 @@ func (s *Stream[T]) consume(attach func(*flow.Task, flow.Place) flow.Receiver[T]
 
 // attach adds all that follows the stream to a task.
 func (s *Stream[T]) attach(t *flow.Task, at flow.Place) flow.Receiver[T] {
-	receivers := make([]flow.Receiver[T], len(s.consumers))
-	for i, attach := range s.consumers {
-		receivers[i] = attach(t, at)
-	}
-	if len(receivers) == 1 {
-		return receivers[0]
-	}
-	return func(e *flow.Element, value T) {
-		for _, receive := range receivers {
-			receive(e, value)
-		}
-	}
+	return flow.FanOut(t, at, s.consumers)
 }
 
 // Label adds text to the step's line in Describe and Mermaid.

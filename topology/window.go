@@ -25,7 +25,9 @@ type Windows struct {
 // Tumbling windows follow one another.
 func Tumbling(size time.Duration) Windows { return Hopping(size, size) }
 
-// Hopping windows overlap: a new one starts at each multiple of every.
+// Hopping windows overlap: a new one starts at each multiple of every. Where more than 64 overlap, a
+// record's cost does not grow with their number, unless the step has a Trigger, a Bloom, HLL or
+// Custom aggregate, or whole days in a zone.
 func Hopping(size, every time.Duration) Windows { return Windows{size: size, every: every} }
 
 // Grace keeps a window open until stream time is d past its end. It must be given, and may be zero.
@@ -144,12 +146,32 @@ func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], 
 			}
 			return valuesOf(aggregates, newMethods(aggregates), p.accumulators)
 		}
+		if shape.Size > mostPanes*shape.Every {
+			step.Sliced = func(q engine.SlicedQuery) (map[int64]Values, error) { return previewSlices(shape, aggregates, q) }
+		}
 		return stepDefinition[T, Result[V]]{step: step, hasTimers: true, hold: shape.Grace, newProcessor: func() Processor[T, Result[V]] {
-			return &windowProcessor[T, V]{shape: shape, trigger: w.trigger, aggregates: aggregates, methods: newMethods(aggregates), result: result, name: name}
+			p := &windowProcessor[T, V]{shape: shape, trigger: w.trigger, aggregates: aggregates, methods: newMethods(aggregates), result: result, name: name}
+			if slicing := newSlicing(shape, p.methods); slicing != nil {
+				_, finalOnly := w.trigger.(onClose[T])
+				p.sliced = &slicedWindows{slicing: slicing, methods: p.methods, wanted: finalOnly}
+			}
+			return p
 		}}
 	})
 	out.hasSource = false
 	return out
+}
+
+func previewSlices[T any](shape *statekey.Windows, aggregates []Aggregate[T], q engine.SlicedQuery) (map[int64]Values, error) {
+	methods, found := newMethods(aggregates), map[int64]Values{}
+	slicing := newSlicing(shape, methods)
+	if slicing == nil {
+		return found, nil
+	}
+	return found, slicing.preview(q, func(start int64, accumulators [][]byte) (err error) {
+		found[start], err = valuesOf(aggregates, methods, accumulators)
+		return err
+	})
 }
 
 func defineAggregates[T any](b *Builder, n *node, aggregates []Aggregate[T]) (descriptions []string) {

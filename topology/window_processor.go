@@ -27,6 +27,9 @@ type windowProcessor[T, V any] struct {
 	spans   []statekey.Span
 	spansOf statekey.Span
 
+	// sliced is nil if every window is a pane, whatever the trigger.
+	sliced *slicedWindows
+
 	window         openWindow
 	triggerContext TriggerContext
 	input, sums    []byte
@@ -40,16 +43,29 @@ func (p *windowProcessor[T, V]) windowsOf(t int64) []statekey.Span {
 	return p.spans
 }
 
-// openWindows returns those of the record's windows that have not closed.
-func (p *windowProcessor[T, V]) openWindows(s *flow.Scope) ([]statekey.Span, error) {
-	spans, now := p.windowsOf(s.Element.Time), s.StreamTime()
-	for i, span := range spans {
-		if span.End+p.shape.Grace > now {
-			return spans[i:], nil
-		}
+// panesOf returns the record's windows that have an entry each. Some may have closed.
+func (p *windowProcessor[T, V]) panesOf(s *flow.Scope) []statekey.Span {
+	if p.sliced == nil {
+		return p.windowsOf(s.Element.Time)
 	}
-	return nil, flow.Refusef(flow.Late, "the last window of the event time %s closed at %s, and stream time is %s",
-		flow.FormatTime(s.Element.Time), flow.FormatTime(spans[len(spans)-1].End+p.shape.Grace), flow.FormatTime(now))
+	p.sliced.divide(s)
+	return p.sliced.panes
+}
+
+// checkTime refuses a record whose windows have all closed.
+func (p *windowProcessor[T, V]) checkTime(s *flow.Scope) error {
+	var closes int64
+	if p.sliced == nil {
+		spans := p.windowsOf(s.Element.Time)
+		closes = spans[len(spans)-1].End + p.shape.Grace
+	} else {
+		closes = p.sliced.closes(p.sliced.latest(s.Element.Time))
+	}
+	if now := s.StreamTime(); closes <= now {
+		return flow.Refusef(flow.Late, "the last window of the event time %s closed at %s, and stream time is %s",
+			flow.FormatTime(s.Element.Time), flow.FormatTime(closes), flow.FormatTime(now))
+	}
+	return nil
 }
 
 // Prepare leaves the input of each aggregate in the memo.
@@ -66,10 +82,9 @@ func (p *windowProcessor[T, V]) Prepare(c *Context[Result[V]], value T) (err err
 		p.input, s.Memo = input, wire.AppendPresent(s.Memo, input)
 	}
 	if s.Admitting {
-		_, err := p.openWindows(s)
-		return err
+		return p.checkTime(s)
 	}
-	for _, span := range p.windowsOf(s.Element.Time) {
+	for _, span := range p.panesOf(s) {
 		p.window.locate(s, span, p.shape.Grace)
 		s.Want(p.window.key)
 		inputs := wire.NewReader(s.Memo[from:])
@@ -78,16 +93,21 @@ func (p *windowProcessor[T, V]) Prepare(c *Context[Result[V]], value T) (err err
 			method.Want(&p.window, inputs.Bytes())
 		}
 	}
+	if p.sliced != nil {
+		p.sliced.want(s, s.Memo[from:])
+	}
 	return nil
 }
 
 func (p *windowProcessor[T, V]) Process(c *Context[Result[V]], value T) error {
 	s, w := &c.call.Scope, &p.window
-	spans, err := p.openWindows(s)
-	if err != nil {
+	if err := p.checkTime(s); err != nil {
 		return err
 	}
-	for _, span := range spans {
+	for _, span := range p.panesOf(s) {
+		if span.End+p.shape.Grace <= s.StreamTime() {
+			continue
+		}
 		w.locate(s, span, p.shape.Grace)
 		found, err := w.load(len(p.aggregates))
 		if err != nil {
@@ -102,6 +122,11 @@ func (p *windowProcessor[T, V]) Process(c *Context[Result[V]], value T) error {
 		}
 		if err := p.act(c, p.trigger.OnElement(p.enterTrigger(changed), value)); err != nil {
 			return err
+		}
+	}
+	for i := 0; p.sliced != nil && i < len(p.sliced.ranges); i++ {
+		if p.sliced.add(s, p.sliced.ranges[i]) != nil {
+			return s.Damaged(p.sliced.key)
 		}
 	}
 	return nil
@@ -161,11 +186,27 @@ func (p *windowProcessor[T, V]) emit(c *Context[Result[V]], final bool) error {
 	if !w.filled {
 		return nil
 	}
-	value, err := p.result(p.methods, w.accumulators)
-	if err != nil {
-		return p.blame(err)
+	return p.blame(p.emitResult(c, w.span, w.accumulators, final))
+}
+
+func (p *windowProcessor[T, V]) emitResult(c *Context[Result[V]], span statekey.Span, accumulators [][]byte, final bool) error {
+	value, err := p.result(p.methods, accumulators)
+	if err == nil {
+		c.call.EmitResult(Result[V]{Key: c.Key(), Start: toTime(span.Start), End: toTime(span.End), Final: final, Value: value}, span.End-1)
 	}
-	c.call.EmitResult(Result[V]{Key: c.Key(), Start: toTime(w.span.Start), End: toTime(w.span.End), Final: final, Value: value}, w.span.End-1)
+	return err
+}
+
+func (p *windowProcessor[T, V]) onSliceTimer(c *Context[Result[V]], mark byte, window int64) error {
+	// The next window's timer must be set, whatever becomes of this one's result.
+	c.call.KeepWrites = true
+	accumulators, err := p.sliced.onTimer(&c.call.Scope, mark, window)
+	if err == nil && accumulators != nil {
+		err = p.emitResult(c, p.sliced.span(window), accumulators, true)
+	}
+	if err != nil {
+		return c.call.Damaged(p.sliced.key)
+	}
 	return nil
 }
 
@@ -182,12 +223,17 @@ func (p *windowProcessor[T, V]) locateTimer(s *flow.Scope, timer Timer) (ofTrigg
 
 //nolint:unused // It is called through a generic interface.
 func (p *windowProcessor[T, V]) prepareTimer(c *Context[Result[V]], timer Timer) {
-	if _, err := p.locateTimer(&c.call.Scope, timer); err == nil {
+	if mark, window, ok := parseSliceTag(timer.Tag); ok && p.sliced != nil {
+		p.sliced.wantForTimer(&c.call.Scope, mark, window)
+	} else if _, err := p.locateTimer(&c.call.Scope, timer); err == nil {
 		c.call.Want(p.window.key)
 	}
 }
 
 func (p *windowProcessor[T, V]) OnTimer(c *Context[Result[V]], timer Timer) error {
+	if mark, window, ok := parseSliceTag(timer.Tag); ok && p.sliced != nil {
+		return p.onSliceTimer(c, mark, window)
+	}
 	s, w := &c.call.Scope, &p.window
 	ofTrigger, err := p.locateTimer(s, timer)
 	if err != nil || ofTrigger && s.StreamTime() >= w.closes {

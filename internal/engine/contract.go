@@ -58,6 +58,8 @@ type TaskConfig struct {
 
 	// The rest is optional.
 
+	// Limits replace the defaults, so that a test can reach them with few records.
+	Limits *Limits
 	// Retention is how long stores keep an entry.
 	Retention time.Duration
 	// Clock lets a call end early when it has taken long enough.
@@ -67,6 +69,18 @@ type TaskConfig struct {
 	// Await begins a wait for the server behind an ErrUnavailable. The task calls pause before each
 	// new try, and ends if that fails. Without Await, the ErrUnavailable ends it.
 	Await func(cause error) (pause func() error, done func())
+}
+
+// Limits bound the work of one call to a task.
+type Limits struct {
+	// TimersPerCall is how many timers a call fires before the task reports that it is behind.
+	TimersPerCall int
+	// TimerPage is how many timers are read at once. A step keeps up to twice as many in memory.
+	TimerPage int
+	// PassBytes and PassTime are how much a pass over a batch may queue or write, and how long it may
+	// work, before the batch ends early.
+	PassBytes int
+	PassTime  time.Duration
 }
 
 // Task runs one partition of every stage, on one goroutine. After an error it is discarded, with all

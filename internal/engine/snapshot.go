@@ -11,6 +11,9 @@ import (
 // of state keys and values.
 const newestSnapshot = GraphFormat
 
+// SlicesFormat is the least format of a snapshot in which a step keeps slices.
+const SlicesFormat = 2
+
 // Snapshot is the content of Task.Snapshot. A time that is not yet known is state.BeforeTime.
 type Snapshot struct {
 	Format int `json:"format"`
@@ -46,6 +49,9 @@ type StepSnapshot struct {
 	// of the last processing-time timer fired.
 	EventTimer string `json:"event_timer,omitempty"`
 	WallTimer  string `json:"wall_timer,omitempty"`
+	// Layouts are the closing times after which a window step switches from an entry for each window
+	// to slices, then back, and so on. A snapshot that has any is of format 2 or above.
+	Layouts []int64 `json:"layouts,omitempty"`
 }
 
 // ParseSnapshot decodes a snapshot. An empty one, or null, is that of a task that has seen nothing.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/semel/semel/internal/engine/statekey"
+	"github.com/semel/semel/state"
 )
 
 // Step describes a stateful step.
@@ -30,6 +31,17 @@ type Step struct {
 	Windows *statekey.Windows
 	// Aggregates decodes the entry under a window's key into its results so far, by name.
 	Aggregates func(value []byte) (map[string]json.RawMessage, error)
+	// Sliced is set if windows may be stored as slices. It gives their results so far, by their start.
+	Sliced func(SlicedQuery) (map[int64]map[string]json.RawMessage, error)
+}
+
+// SlicedQuery asks for one key's windows that are open at StreamTime, and start no later than Until.
+type SlicedQuery struct {
+	// Name is from statekey.AppendName.
+	Name              []byte
+	StreamTime, Until int64
+	// Get returns the entries that exist, by the index of their key.
+	Get func(keys [][]byte) (map[int]state.Entry, error)
 }
 
 // Field is a part of a key.

@@ -137,12 +137,15 @@ func (s *Sum) Add(dst, accumulator, input []byte, _ Cells) ([]byte, error) {
 	exponent := min(s.total.exponent, s.term.exponent)
 	s.rescale(&s.total, exponent)
 	s.rescale(&s.term, exponent)
-	digits := s.total.digits.Add(&s.total.digits, &s.term.digits)
+	return appendDecimal(dst, s.total.digits.Add(&s.total.digits, &s.term.digits), exponent), nil
+}
+
+func appendDecimal(dst []byte, digits *big.Int, exponent int64) []byte {
 	dst = append(binary.AppendVarint(append(dst, decimal), exponent), byte(digits.Sign()+1))
 	from := len(dst)
 	dst = append(dst, make([]byte, (digits.BitLen()+7)/8)...)
 	digits.FillBytes(dst[from:])
-	return dst, nil
+	return dst
 }
 
 func (s *Sum) parse(into *scaled, number []byte) bool {

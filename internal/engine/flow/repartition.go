@@ -59,13 +59,13 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 		}
 		return err == nil
 	})
-	return func(e *Element, value In) {
+	return queueing(t, func(e *Element, value In) {
 		c := crosser{value: value}
 		if encoder != nil {
 			c.encoded, c.err = encoder.run(e, value)
 		}
 		send(e, c)
-	}
+	})
 }
 
 // AttachReceiver makes the repartition topic the input of its stage.

@@ -22,6 +22,9 @@ func (t *Task) Snapshot() (json.RawMessage, error) {
 	}
 	for _, s := range t.steps {
 		snapshot.Steps[s.name] = s.snapshot()
+		if len(s.switches) > 0 {
+			snapshot.Format = max(snapshot.Format, engine.SlicesFormat)
+		}
 	}
 	for _, s := range t.stages {
 		if s.upstream != nil {

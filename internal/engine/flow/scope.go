@@ -52,6 +52,9 @@ func (s *Scope) Now() int64 { return s.task.Now }
 // StreamTime is the time by which the current record is late or not.
 func (s *Scope) StreamTime() int64 { return max(s.time, s.Element.Seen) }
 
+// StepTime is the stream time through which the step's own timers have fired. It is at most StreamTime.
+func (s *Scope) StepTime() int64 { return s.time }
+
 // Expired reports whether an entry with the expiry would read as absent.
 func (s *Scope) Expired(expiry int64) bool { return expiry < s.time }
 
@@ -95,14 +98,14 @@ func (s *Scope) Get(key []byte) (state.Entry, bool) {
 	return e, true
 }
 
-// Written returns what this call last wrote under a key.
-func (s *Scope) Written(key []byte) (state.Entry, bool) {
+// Latest is Get, except that it sees what this call has written.
+func (s *Scope) Latest(key []byte) (state.Entry, bool) {
 	for _, w := range slices.Backward(s.writes) {
 		if bytes.Equal(w.entry.Key, key) {
 			return w.entry, true
 		}
 	}
-	return state.Entry{}, false
+	return s.Get(key)
 }
 
 // Put writes an entry.

@@ -23,6 +23,8 @@ type Operator[In any] interface {
 type Call[Out any] struct {
 	Scope
 	outputs []output[Out]
+	// KeepWrites, set during a call, stores its writes even if what it emits is refused.
+	KeepWrites bool
 }
 
 type output[Out any] struct {
@@ -34,7 +36,7 @@ type output[Out any] struct {
 
 // reset forgets all that the call did. It also mends what a panic left half done.
 func (c *Call[Out]) reset() {
-	c.preparing, c.Admitting, c.refusal = false, false, nil
+	c.preparing, c.Admitting, c.KeepWrites, c.refusal = false, false, false, nil
 	c.writes, c.written, c.outputs = c.writes[:0], c.written[:0], c.outputs[:0]
 }
 
@@ -110,22 +112,22 @@ func (d Stateful[In, Out]) Attach(t *Task, at Place, downstream func(Place) Rece
 		s.drain = r.drain
 		if t.plan.RefusePanics {
 			// The step before must be able to take its output back: see emitUnlessPanic.
-			return deferred(t, func(e *Element, value In) bool {
+			return queueing(t, deferred(t, func(e *Element, value In) bool {
 				r.enqueue(e, value)
 				return true
-			})
+			}))
 		}
-		return r.enqueue
+		return queueing(t, r.enqueue)
 	}
 	run := func(i int, streamTime int64) bool {
 		r.queue[i].element.stamp(streamTime)
 		t.hotKeys.observe(r.queue[i].name)
 		return r.run(&r.queue[i])
 	}
-	return func(e *Element, value In) {
+	return queueing(t, func(e *Element, value In) {
 		t.actions = append(t.actions, action{run, len(r.queue)})
 		r.enqueue(e, value)
-	}
+	})
 }
 
 // noOrigin is the origin of what no single source record gave.
@@ -240,6 +242,9 @@ func (r *runner[In, Out]) emitUnlessPanic(e *Element) error {
 	r.emit(e)
 	t.collecting = false
 	if refusal := t.dropIfPanicked(from); refusal != nil {
+		if r.call.KeepWrites {
+			r.call.store()
+		}
 		return refusal
 	}
 	r.call.store()

@@ -20,6 +20,8 @@ type step struct {
 	parent      *step
 	children    []*step
 	event, wall timerQueue
+	// switches are as in Scope.LayoutSwitches.
+	switches []int64
 
 	// drain runs the inputs that another step queued.
 	drain        func()
@@ -32,7 +34,7 @@ func newStep(t *Task, at Place, name string, hold int64, hasTimers bool) *step {
 	// A step that is new to the pipeline starts at the horizon, since stores drop what is older.
 	restored, known := t.restored.Steps[name]
 	if known {
-		s.time = max(s.time, restored.Time)
+		s.time, s.switches = max(s.time, restored.Time), restored.Layouts
 	}
 	s.event.open(t, name, EventTime, s.time, restored.EventTimer, hasTimers)
 	s.wall.open(t, name, WallTime, state.BeforeTime, restored.WallTimer, hasTimers)
@@ -46,7 +48,7 @@ func newStep(t *Task, at Place, name string, hold int64, hasTimers bool) *step {
 }
 
 func (s *step) snapshot() engine.StepSnapshot {
-	snapshot := engine.StepSnapshot{Time: s.time, WallTimer: s.wall.lastKey}
+	snapshot := engine.StepSnapshot{Time: s.time, WallTimer: s.wall.lastKey, Layouts: s.pendingSwitches()}
 	if s.event.lastTime > s.time {
 		snapshot.EventTimer = s.event.lastKey
 	}

@@ -17,16 +17,7 @@ const (
 )
 
 // Limits bound the work of one call to a task.
-type Limits struct {
-	// TimersPerCall is how many timers a call fires before the task reports that it is behind.
-	TimersPerCall int
-	// TimerPage is how many timers are read at once. A step keeps up to twice as many in memory.
-	TimerPage int
-	// PassBytes and PassTime are how much a pass over a batch may queue or write, and how long it may
-	// work, before the batch ends early.
-	PassBytes int
-	PassTime  time.Duration
-}
+type Limits = engine.Limits
 
 // DefaultLimits suit a transaction of a few megabytes.
 var DefaultLimits = Limits{TimersPerCall: 8192, TimerPage: 4096, PassBytes: 8 << 20, PassTime: 250 * time.Millisecond}
@@ -52,8 +43,10 @@ type Task struct {
 	// collecting is true during a batch's first pass.
 	collecting bool
 	actions    []action
-	batchEnd   []func()
-	refuse     Receiver[*engine.Refusal]
+	// shared is true while steps are attached whose values a later branch gets too.
+	shared   bool
+	batchEnd []func()
+	refuse   Receiver[*engine.Refusal]
 	// probe, if set, is told of keys in place of the stateful steps.
 	probe func(step string, key []byte, eventTime int64)
 
@@ -113,6 +106,9 @@ func NewTask(plan *engine.Plan, config engine.TaskConfig, limits Limits) (*Task,
 	restored, err := engine.ParseSnapshot(config.Snapshot)
 	if err != nil {
 		return nil, err
+	}
+	if config.Limits != nil {
+		limits = *config.Limits
 	}
 	t := &Task{plan: plan, config: config, limits: limits, pace: newPace(limits, config.Clock), restored: restored, format: plan.Format(), Now: config.Now}
 	t.junctions = map[junction]any{}

@@ -53,7 +53,7 @@ type timerQueue struct {
 	clock  Clock
 	prefix string
 	end    string
-	// page has every pending timer whose key is below limit.
+	// page has the pending timers whose keys sort before limit. Later ones are read when it runs out.
 	page  btree.Map[string, *storedTimer]
 	limit string
 	// firstTime is that of the page's first timer, and limitTime that of the first beyond the page.

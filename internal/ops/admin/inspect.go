@@ -127,21 +127,29 @@ func (l *lookup) in(ctx context.Context, r *reader) (*KeyState, error) {
 		}
 	}
 	entries, err := r.get(ctx, keys)
-	if err != nil || len(entries) == 0 {
+	if err != nil || len(spans) == 0 || len(entries) == 0 && l.step.Dedup != nil {
 		return nil, err
 	}
 	now, order := r.StepTime(l.step.Name), slices.Sorted(maps.Keys(entries))
 	if l.step.Dedup != nil {
 		return l.episode(entries[order[0]], spans[order[0]], now)
 	}
+	byStart := map[int64]map[string]json.RawMessage{}
+	if len(r.Snapshot.Steps[l.step.Name].Layouts) > 0 && l.step.Sliced != nil {
+		get := func(keys [][]byte) (map[int]state.Entry, error) { return r.get(ctx, keys) }
+		if byStart, err = l.step.Sliced(engine.SlicedQuery{Name: l.name, StreamTime: now, Until: spans[len(spans)-1].Start, Get: get}); err != nil {
+			return nil, err
+		}
+	}
 	var windows []WindowState
-	for _, i := range order {
-		if e := entries[i]; e.Live(now) && spans[i].End+l.step.Windows.Grace > now {
-			values, err := l.step.Aggregates(e.Value)
-			if err != nil {
+	for i, span := range spans {
+		if e, found := entries[i]; found && e.Live(now) && span.End+l.step.Windows.Grace > now {
+			if byStart[span.Start], err = l.step.Aggregates(e.Value); err != nil {
 				return nil, err
 			}
-			windows = append(windows, WindowState{Start: spans[i].Start, End: spans[i].End, Values: values})
+		}
+		if values := byStart[span.Start]; values != nil {
+			windows = append(windows, WindowState{Start: span.Start, End: span.End, Values: values})
 		}
 	}
 	if len(windows) == 0 {

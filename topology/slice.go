@@ -1,0 +1,203 @@
+package topology
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/aggregate"
+	"github.com/semel/semel/internal/engine/statekey"
+	"github.com/semel/semel/internal/engine/wire"
+	"github.com/semel/semel/state"
+)
+
+// Hopping windows that overlap a great deal do not keep an entry each. Window n starts at n × every,
+// and a record in windows 5 to 1004 is added to just two slices: what enters at 5, and what leaves
+// after 1004. Each key has a running total. When a window closes, its entering slice joins the total,
+// the total is the window's result, and its leaving slice is taken off.
+
+const (
+	// mostPanes is the overlap up to which each window has an entry of its own, as releases that know no
+	// slices expect.
+	mostPanes = 64
+	// mostInspected bounds the windows that one lookup runs through.
+	mostInspected = 1 << 17
+)
+
+// These marks begin the last part of a slice's key, and the tags of its timers. Timers of one key
+// and time fire in the order of their tags, which is this one.
+const (
+	entering = '+'
+	totalled = '='
+	leaving  = '>'
+)
+
+// slice is the joined parts of some records. A running total has the same form.
+type slice struct {
+	records int64
+	// last is the last window that any of the records is in.
+	last int64
+	// applied is, in a total, the turn of the last slice that changed it.
+	applied int64
+	parts   [][]byte
+}
+
+// turn orders the slices of all windows.
+func turn(mark byte, window int64) int64 {
+	if mark == leaving {
+		return 2*window + 1
+	}
+	return 2 * window
+}
+
+// parse decodes a value, and points into it. An empty value is an empty slice.
+func (s *slice) parse(value []byte, aggregates int) error {
+	*s = slice{last: state.BeforeTime, applied: state.BeforeTime, parts: append(s.parts[:0], make([][]byte, aggregates)...)}
+	if len(value) == 0 {
+		return nil
+	}
+	r := wire.NewReader(value)
+	s.records, s.last, s.applied = r.Int(), r.Int(), r.Int()
+	for i := range s.parts {
+		s.parts[i] = r.Bytes()
+	}
+	if !r.Done() {
+		return aggregate.ErrDamaged
+	}
+	return nil
+}
+
+// slicing is the arithmetic of one step's slices. It serves one goroutine.
+type slicing struct {
+	shape   *statekey.Windows
+	sliders []aggregate.Slider
+	part    []byte
+}
+
+// newSlicing returns nil if the windows overlap little, follow a zone's calendar, or have an
+// aggregate that cannot slide.
+func newSlicing(shape *statekey.Windows, methods []aggregate.Method) *slicing {
+	if shape.Size <= mostPanes*shape.Every || shape.Aligned() && shape.Zone.String() != time.UTC.String() {
+		return nil
+	}
+	s := &slicing{shape: shape}
+	for _, method := range methods {
+		s.sliders = append(s.sliders, aggregate.SliderFor(method))
+	}
+	if slices.Contains(s.sliders, nil) {
+		return nil
+	}
+	return s
+}
+
+func (s *slicing) span(window int64) statekey.Span {
+	return statekey.Span{Start: window * s.shape.Every, End: window*s.shape.Every + s.shape.Size}
+}
+
+func (s *slicing) closes(window int64) int64 { return s.span(window).End + s.shape.Grace }
+
+// latest is the last window that starts at or before a time.
+func (s *slicing) latest(t int64) int64 {
+	if t%s.shape.Every < 0 {
+		return t/s.shape.Every - 1
+	}
+	return t / s.shape.Every
+}
+
+// firstOpen is the first window that has not closed at a stream time.
+func (s *slicing) firstOpen(streamTime int64) int64 {
+	const longAgo = -1 << 60
+	return s.latest(max(streamTime, longAgo)-s.shape.Size-s.shape.Grace) + 1
+}
+
+func appendMark(dst []byte, mark byte, window int64) []byte {
+	return strconv.AppendInt(append(dst, mark), window, 10)
+}
+
+func appendSliceKey(name []byte, mark byte, window int64) []byte {
+	return appendMark(append(name, statekey.Separator), mark, window)
+}
+
+func appendTotalKey(name []byte) []byte { return append(name, statekey.Separator, totalled) }
+
+// apply appends the stored form of a total after a window's entering or leaving slice.
+func (s *slicing) apply(dst []byte, total, change *slice, mark byte, window int64) ([]byte, error) {
+	records := total.records + change.records
+	if mark == leaving {
+		records = total.records - change.records
+	}
+	for _, n := range [...]int64{records, max(total.last, change.last), turn(mark, window)} {
+		dst = binary.AppendVarint(dst, n)
+	}
+	for i, slider := range s.sliders {
+		var err error
+		if mark == leaving {
+			s.part, err = slider.Remove(s.part[:0], total.parts[i], change.parts[i], window)
+		} else {
+			s.part, err = slider.Join(s.part[:0], total.parts[i], change.parts[i])
+		}
+		if err != nil {
+			return nil, err
+		}
+		dst = wire.AppendPresent(dst, s.part)
+	}
+	return dst, nil
+}
+
+// join appends the stored form of two slices as one.
+func (s *slicing) join(dst []byte, a, b *slice) ([]byte, error) {
+	return s.apply(dst, a, b, entering, 0)
+}
+
+func (s *slicing) accumulators(dst [][]byte, total *slice) ([][]byte, error) {
+	for i, slider := range s.sliders {
+		accumulator, err := slider.Accumulator(total.parts[i])
+		if err != nil {
+			return nil, err
+		}
+		dst = append(dst, accumulator)
+	}
+	return dst, nil
+}
+
+// preview runs a key's total ahead, as closing its windows would, and visits those that have records.
+func (s *slicing) preview(q engine.SlicedQuery, visit func(start int64, accumulators [][]byte) error) error {
+	first, last := s.firstOpen(q.StreamTime), s.latest(q.Until)
+	if last-first >= mostInspected {
+		return fmt.Errorf("more than %d windows lie between the step's stream time and these; ask for an earlier time", mostInspected)
+	}
+	keys := [][]byte{appendTotalKey(slices.Clip(q.Name))}
+	for window := first; window <= last; window++ {
+		keys = append(keys, appendSliceKey(slices.Clip(q.Name), entering, window), appendSliceKey(slices.Clip(q.Name), leaving, window))
+	}
+	entries, err := q.Get(keys)
+	if err != nil {
+		return err
+	}
+	var total, change slice
+	if e := entries[0]; e.Expiry <= q.StreamTime {
+		delete(entries, 0)
+	}
+	err = total.parse(entries[0].Value, len(s.sliders))
+	for i := 1; i < len(keys) && err == nil; i++ {
+		window, mark := first+int64(i-1)/2, [...]byte{leaving, entering}[i%2]
+		if e, found := entries[i]; found && turn(mark, window) > total.applied {
+			var value []byte
+			if err = change.parse(e.Value, len(s.sliders)); err == nil {
+				value, err = s.apply(nil, &total, &change, mark, window)
+			}
+			err = cmp.Or(err, total.parse(value, len(s.sliders)))
+		}
+		if err == nil && mark == entering && total.records > 0 && turn(mark, window) >= total.applied {
+			var accumulators [][]byte
+			if accumulators, err = s.accumulators(nil, &total); err == nil {
+				err = visit(s.span(window).Start, accumulators)
+			}
+		}
+	}
+	return err
+}
