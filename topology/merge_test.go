@@ -63,11 +63,12 @@ func TestEachSourceHasItsOwnIdleness(t *testing.T) {
 
 func TestEachSourceHasItsOwnCodecAndName(t *testing.T) {
 	b := topology.New("merged")
+	passes := topology.From(b, "passes", topology.JSON[pass]())
 	plates := topology.From(b, "plates", topology.Codec[pass]{Decode: func(data []byte, into *pass) error {
 		*into = pass{Car: string(data)}
 		return nil
 	}})
-	topology.Merge(topology.From(b, "passes", topology.JSON[pass]()), plates).KeyBy(car).Dedup("seen", topology.Within(time.Hour)).To("out", topology.Original[pass]())
+	topology.Merge(passes, plates).KeyBy(car).Dedup("seen", topology.Within(time.Hour)).To("out", topology.Original[pass]())
 	r := drive(t, b, map[string]int{"plates": 7})
 	r.check(r.Send(
 		topology.Record{Value: []byte(`{"car":"a"}`), Offset: 1}, topology.Record{Value: []byte(`b`), Offset: 2},

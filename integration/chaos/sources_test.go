@@ -126,7 +126,8 @@ func TestASourceIsAddedAndGrows(t *testing.T) {
 		}
 		return ready(status)
 	})
-	p.broker.Client.ForceMetadataRefresh()
+	// A new client knows of the new partitions.
+	p.broker = harness.Connect(t, p.broker.Addr)
 	for _, after := range []time.Duration{0, time.Hour} {
 		p.broker.ProduceAsPartitioned(added, pass(0, "a", "4", after), pass(1, "a", "5", after), pass(2, "a", "6", after))
 		p.awaitProcessed()

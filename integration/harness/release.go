@@ -3,6 +3,7 @@ package harness
 import (
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 // BinaryAt builds semel as it was at an earlier commit, which the repository must have.
@@ -13,7 +14,8 @@ func BinaryAt(t T, commit string) string {
 	for _, call := range [][]string{
 		{"git", "-C", Root(t), "archive", "-o", archive, commit},
 		{"tar", "-xf", archive},
-		append([]string{"go"}, buildArguments("", path)...),
+		// The dependencies come from the build cache. Not optimizing the rest saves most of the time.
+		slices.Concat([]string{"go", "build", "-gcflags=" + module + "/...=-N -l"}, buildArguments("", path)),
 	} {
 		cmd := exec.Command(call[0], call[1:]...)
 		cmd.Dir = dir

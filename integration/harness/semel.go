@@ -54,7 +54,7 @@ func CrashableBinary(t T) string {
 var plainBinary, crashableBinary = build(""), build("crashpoints")
 
 func buildArguments(tags, path string) []string {
-	return []string{"build", "-buildvcs=false", "-ldflags=-w", "-tags=" + tags, "-o", path, module + "/cmd/semel"}
+	return []string{"-buildvcs=false", "-ldflags=-w", "-tags=" + tags, "-o", path, module + "/cmd/semel"}
 }
 
 func build(tags string) func() (string, error) {
@@ -64,7 +64,7 @@ func build(tags string) func() (string, error) {
 			return "", err
 		}
 		path := filepath.Join(dir, "semel")
-		if output, err := exec.Command("go", buildArguments(tags, path)...).CombinedOutput(); err != nil {
+		if output, err := exec.Command("go", append([]string{"build"}, buildArguments(tags, path)...)...).CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building semel: %w\n%s", err, output)
 		}
 		return path, nil
