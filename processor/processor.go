@@ -49,7 +49,9 @@ type Processor struct {
 	// describing lets one refresh of the topics run at a time. The last good one began at describedAt.
 	describing  *semaphore.Weighted
 	describedAt time.Time
-	size        *transactionSize
+	// restoring bounds the tasks that restore at once.
+	restoring *semaphore.Weighted
+	size      *transactionSize
 	// sealed rings when a task has work to commit.
 	sealed wait.Bell
 	// changed tells of an assignment, and of a sink's health or progress.
@@ -88,6 +90,7 @@ func New(t *topology.Topology, cfg Config) (*Processor, error) {
 	}
 	p := &Processor{plan: plan, cfg: cfg, log: cfg.Logger, sealed: wait.NewBell(), claim: newClaim(cfg.Instance), tasks: map[int32]*task{}}
 	p.describing, p.size = semaphore.NewWeighted(1), newTransactionSize(cfg.TransactionTimeout)
+	p.restoring = semaphore.NewWeighted(restoresAtOnce)
 	p.dial = func(ctx context.Context) (kafka.Cluster, error) {
 		return kafka.Dial(ctx, cfg.Brokers, cfg.ClientOptions, cfg.Logger)
 	}

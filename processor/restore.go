@@ -15,6 +15,9 @@ import (
 	"github.com/semel/semel/txn"
 )
 
+// restoresAtOnce bounds the requests and the memory of a start with many partitions.
+const restoresAtOnce = 64
+
 // restore builds an attempt from the changelog and the stores alone. It uses nothing that an earlier
 // attempt held in memory, and not the group's offsets either.
 func (t *task) restore(ctx context.Context) (*attempt, error) {
@@ -23,6 +26,10 @@ func (t *task) restore(ctx context.Context) (*attempt, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := t.instance.restoring.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer t.instance.restoring.Release(1)
 	log := txn.Changelog{Cluster: t.instance.cluster, Topic: topics.Changelog, Partition: t.partition}
 	for {
 		partition, head, err := t.instance.stores.Restore(ctx, log, func(remaining int64) {

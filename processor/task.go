@@ -80,8 +80,9 @@ func (t *task) run() {
 			err = a.run()
 		}
 		// A broker that has just woken gives stale offsets, so a refusal counts only when it is repeated.
-		if errors.Is(err, txn.ErrRefused) && time.Since(refusedAt) > doubtFor {
+		if errors.Is(err, txn.ErrRefused) && began.Sub(refusedAt) > doubtFor {
 			refusedAt = time.Now()
+			t.log.Info("looking again before refusing to go on", zap.String("cause", err.Error()))
 			if wait.Sleep(t.working, secondLookAfter) == nil {
 				continue
 			}

@@ -17,6 +17,8 @@ const (
 	creationTimeout = 30 * time.Second
 	// absenceTimeout is how long the source must stay missing. A broker that starts knows no topics.
 	absenceTimeout = 4 * time.Second
+	// mostPartitions bounds a source, since one instance may have to hold a task for each.
+	mostPartitions = 4096
 )
 
 // ChangelogTopic names a pipeline's changelog.
@@ -178,6 +180,8 @@ func findSource(ctx context.Context, cluster kafka.Cluster, name string) (kafka.
 			return source, err
 		case exists && source.ID == kafka.TopicID{}:
 			return source, Refuse("the brokers give topics no id, so a recreated topic would go unnoticed; upgrade to Kafka 2.8 or later")
+		case source.Partitions > mostPartitions:
+			return source, Refuse(fmt.Sprintf("the source topic %q has %d partitions, and semel reads at most %d; copy it to a topic with fewer", name, source.Partitions, mostPartitions))
 		case exists:
 			return source, nil
 		case missingSince.IsZero():

@@ -36,6 +36,9 @@ var errUsage = errors.New("wrong call")
 
 func main() {
 	log.SetFlags(log.Ltime)
+	if a := os.Args; len(a) == 7 && a[1] == libraryCommand {
+		log.Fatal(runLibraryJob(a[2], a[3], a[4], a[5], a[6]))
+	}
 	switch err := run(os.Args[1:], os.Stdout); {
 	case errors.Is(err, errUsage):
 		os.Exit(2)

@@ -32,6 +32,10 @@ var (
 	failover           = unit{"s that Kafka took to fail over", 1}
 	untilReady         = unit{"s until ready", 1}
 	untilDone          = unit{"s until the last result", 1}
+	untilExit          = unit{"s until it exits", 1}
+	untilWarned        = unit{"s until the warning", 1}
+	amplification      = unit{"times the input's bytes", 1}
+	changelogSize      = unit{"MB of changelog, before compression", 1}
 	repartitionOffsets = unit{"repartition offsets", 0}
 	idleCPU            = unit{"% of a core", 2}
 	idleGrowth         = unit{"changelog offsets a minute", 0}

@@ -1,6 +1,9 @@
 package main
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // row is one thing to measure.
 type row struct {
@@ -20,6 +23,8 @@ var workloads = map[string]func(*bench) workload{
 	"dedup-10x":   func(b *bench) workload { return newEvents(b.seed, b.records*10, 0) },
 	"dedup-hot":   func(b *bench) workload { return newEvents(b.seed, b.records, 0.5) },
 	"distinct":    func(b *bench) workload { return newPasses(b.seed, b.records) },
+	"hopping":     func(*bench) workload { return hops(4000) },
+	growing:       func(*bench) workload { return growth(8000) },
 	"crowd":       func(b *bench) workload { return newCrowd(b.seed, b.records*5/2) },
 }
 
@@ -56,10 +61,18 @@ var rows = []row{
 	{name: "hbase-frozen", about: "the pause when HBase freezes at 10,000 records a second, with Redis beside it", measure: measureFrozenHBase},
 	{name: "broker-frozen", about: "the pause after Kafka's own failover, with one broker of three frozen", measure: measureFrozenBroker},
 	{name: "padded", about: "150,000 records of 10 KB that zstd shrinks to almost nothing", measure: shape{records: 150_000, padding: 10_000, partitions: partitions}.backlog},
+	{name: "hopping", about: "4,000 new keys, each in 1,000 hopping windows", measure: rateOf("hopping", semel{}.start)},
+	{name: "growing", about: "one key whose State grows to 250 KB, from Go", measure: rateOf(growing, startLibrary)},
+	{name: "flat-map", about: "records of 18 KB that FlatMap splits before a repartition topic, from Go", measure: measureFlatMap},
+	{name: "open-quote", about: "a CSV file of 240 MiB in which a quote never closes", measure: awkwardFile("in.csv", "a,b\n1,\"", strings.Repeat("x", 1<<10), 240<<10, "\n", "too_large")},
+	{name: "long-array", about: "a filter that searches an array of 15 MB", measure: awkwardFile("in.jsonl", `{"a":[1`, ",1", 7_500_000, "]}\n", "too_large")},
+	{name: "silent-partition", about: "a repartitioned dedup whose source has empty partitions, and no idle_after", measure: shape{records: 4, partitions: partitions, repartitioned: true}.silent},
 	{name: "wide", about: "a first run over 10,000 records in 1,000 partitions", measure: shape{records: 10_000, partitions: 1000}.backlog},
 	{name: "wide-repartitioned", about: "the same without keyed_by", measure: shape{records: 10_000, partitions: 1000, repartitioned: true}.backlog},
 	{name: "trickle", about: "750 records over 15 s in 256 partitions, and then the CPU with no input", measure: shape{records: 750, partitions: 256}.trickle},
 	{name: "trickle-repartitioned", about: "the same without keyed_by", measure: shape{records: 750, partitions: 256, repartitioned: true}.trickle},
+	{name: "trickle-64", about: "the same in 64 partitions", measure: shape{records: 750, partitions: 64, repartitioned: true}.trickle},
+	{name: "trickle-8", about: "the same in 8", measure: shape{records: 750, partitions: 8, repartitioned: true}.trickle},
 	{name: "restart", about: "the pause after SIGKILL and a lost disk, with a million keys in HBase", measure: measureRestart},
 	{name: "restart-10x", about: "the same with ten million keys, in turns with a million", measure: measureRestartGrowth},
 }

@@ -58,12 +58,25 @@ func (c shape) trickle(b *bench, s *scope) figures {
 	c.awaitReady(l)
 	l.rate = c.records / 15
 	l.stream(func() {})
-	var offsets int64
+	var offsets, changelogBytes int64
 	for _, end := range l.broker.Ends(l.name + ".seen.repartition") {
 		offsets += end
 	}
+	l.broker.Each(l.name+".changelog", func(r *kgo.Record) { changelogBytes += int64(len(r.Key) + len(r.Value)) })
 	time.Sleep(b.live / 2)
 	cpu := l.cpu(s)
 	time.Sleep(b.live)
-	return figures{{idleCPU, 100 * (l.cpu(s) - cpu).Seconds() / b.live.Seconds()}, {repartitionOffsets, float64(offsets)}, {peakMemory, l.peakMemory(s)}}
+	return figures{
+		{idleCPU, 100 * (l.cpu(s) - cpu).Seconds() / b.live.Seconds()},
+		{repartitionOffsets, float64(offsets)}, {changelogSize, float64(changelogBytes) / 1e6}, {peakMemory, l.peakMemory(s)},
+	}
+}
+
+// silent leaves most partitions empty, and times the warning that state cannot expire.
+func (c shape) silent(b *bench, s *scope) figures {
+	l := c.start(b, s, c.records)
+	began := time.Now()
+	l.process.AwaitLog("state cannot expire")
+	l.checkOutput()
+	return figures{{untilWarned, time.Since(began).Seconds()}}
 }

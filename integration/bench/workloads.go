@@ -22,7 +22,7 @@ const (
 
 // workload is a seeded input, and the output that the oracle expects of it.
 type workload interface {
-	// job is "dedup" or "distinct".
+	// job names what a subject is to do, such as "dedup" or "distinct".
 	job() string
 	size() int
 	record(n int) *kgo.Record

@@ -28,6 +28,8 @@ type Letter struct {
 	Record                 engine.Record
 	// id names the letter itself. A record that is refused again is a new letter.
 	id string
+	// maybeReplayed says that the list of replays has forgotten records as old as this letter.
+	maybeReplayed bool
 }
 
 // DeadLetters visits the chosen dead letters, partition by partition.
@@ -36,7 +38,7 @@ func (c *Client) DeadLetters(ctx context.Context, chosen Selection, visit func(*
 	if err != nil {
 		return err
 	}
-	replayed, err := c.replayed(ctx)
+	replayed, knownSince, err := c.replayed(ctx)
 	if err != nil {
 		return err
 	}
@@ -59,6 +61,7 @@ func (c *Client) DeadLetters(ctx context.Context, chosen Selection, visit func(*
 			return nil
 		}
 		_, letter.Replayed = replayed[letter.id]
+		letter.maybeReplayed = letter.Time.Before(knownSince)
 		return visit(&letter)
 	})
 }
@@ -71,18 +74,27 @@ func (s *Selection) has(letter *Letter) bool {
 // replayedTopic lists the letters that were replayed, one for each line of a record.
 func (c *Client) replayedTopic() string { return c.Plan.Name + ".replayed" }
 
-func (c *Client) replayed(ctx context.Context) (map[string]struct{}, error) {
-	ids := map[string]struct{}{}
+// replayed returns the ids of the letters that were replayed. It is complete for those from knownSince on.
+func (c *Client) replayed(ctx context.Context) (ids map[string]struct{}, knownSince time.Time, err error) {
+	ids = map[string]struct{}{}
 	topic, err := c.Topic(ctx, c.replayedTopic(), "nothing was replayed")
 	if errors.Is(err, ErrNoTopic) {
-		return ids, nil
+		return ids, knownSince, nil
 	} else if err != nil {
-		return nil, err
+		return nil, knownSince, err
 	}
-	return ids, kafka.ReadAll(ctx, c.Cluster, topic, func(_ int32, r *engine.Record) error {
+	err = kafka.ReadAll(ctx, c.Cluster, topic, func(_ int32, r *engine.Record) error {
 		for id := range strings.FieldsSeq(string(r.Value)) {
 			ids[id] = struct{}{}
 		}
 		return nil
 	})
+	if err != nil || topic.Retention < 0 {
+		return ids, knownSince, err
+	}
+	first, err := c.Cluster.Offset(ctx, topic.Name, 0, kafka.Earliest)
+	if first > 0 {
+		knownSince = time.Now().Add(-topic.Retention)
+	}
+	return ids, knownSince, err
 }

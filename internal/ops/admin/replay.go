@@ -82,6 +82,8 @@ func (r *replayer) add(ctx context.Context, letter *Letter) error {
 	switch {
 	case letter.Replayed:
 		skipped = "replayed before"
+	case letter.maybeReplayed:
+		skipped = "older than the list of replays, so it may have been replayed before"
 	case source < 0 || origin.Partition >= r.sources[source].Partitions:
 		skipped = "not a record of the source topic"
 	case strings.Contains(letter.Detail, engine.TruncatedNote) || r.Pipeline.Source.Time == nil:

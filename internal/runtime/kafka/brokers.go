@@ -202,7 +202,7 @@ func (r *roll) listAt(ctx context.Context, address string) (listed []string, err
 	req.Topics = []kmsg.MetadataRequestTopic{}
 	resp, err := req.RequestWith(ctx, b.asker.SeedBrokers()[0])
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
+	case err != nil && ctx.Err() != nil:
 		return nil, errSilent
 	case err != nil:
 		return nil, err

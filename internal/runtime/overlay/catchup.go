@@ -14,6 +14,10 @@ var errCaughtUp = errors.New("the journal has the rest")
 
 // catchUp feeds the store from the changelog, a batch at a time, until the journal has the rest.
 func (f *follower) catchUp(ctx context.Context, checkpoint state.Checkpoint) error {
+	if err := f.store.catchingUp.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer f.store.catchingUp.Release(1)
 	p := f.partition
 	start, end, err := p.log.Bounds(ctx)
 	if err != nil {

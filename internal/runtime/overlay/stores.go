@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/semel/semel/internal/base/health"
 	"github.com/semel/semel/internal/base/wait"
@@ -29,6 +30,8 @@ const (
 	journalPercent  = 36
 	filterPercent   = 30
 	maxJournalBytes = 1 << 30
+	// catchUpsAtOnce bounds the fetches that a rebuild of many partitions holds in memory.
+	catchUpsAtOnce = 8
 )
 
 // Config configures Stores. The callbacks may be nil.
@@ -66,6 +69,8 @@ type store struct {
 	health    *health.Monitor
 	slowReads atomic.Int32
 	standing  standing
+	// catchingUp has a place for each partition that may read the changelog into the store.
+	catchingUp *semaphore.Weighted
 }
 
 // New returns stores that are not yet open.
@@ -81,7 +86,7 @@ func New(cfg Config) *Stores {
 			return err
 		}
 		log := cfg.Logger.With(zap.String("store", backend.Name()))
-		s.all = append(s.all, &store{Store: backend, health: health.New(open, log, &s.changed)})
+		s.all = append(s.all, &store{Store: backend, health: health.New(open, log, &s.changed), catchingUp: semaphore.NewWeighted(catchUpsAtOnce)})
 	}
 	return s
 }
