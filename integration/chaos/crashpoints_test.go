@@ -75,7 +75,8 @@ func TestCommitWithUnknownOutcome(t *testing.T) {
 		p.awaitCaughtUp()
 		lost := kafka.Lost.Load()
 		kafka.LoseReplies.Store(true)
-		input.send(2000)
+		// Each such commit is tried for seconds, and after a restore it may hold only a first, small batch.
+		input.send(map[bool]int{true: 2000, false: 200}[crash])
 		p.eventually(func() error {
 			if kafka.Lost.Load() == lost {
 				return errors.New("no commit has been tried")
