@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/runtime"},
 	{"processor"},
 	{"internal/pipeline"},
-	{"internal/ops"},
+	{"internal/ops", "codec"},
 	{"internal/dev"},
 	{"cmd", "examples", "integration"},
 }

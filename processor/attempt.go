@@ -227,8 +227,8 @@ func (a *attempt) tick(force bool) error {
 }
 
 func (a *attempt) fireTimers() error {
-	tick := engine.Tick{Now: time.Now().UnixMilli(), Flush: a.instance.ends != nil}
-	for stage := 0; a.instance.ends == nil && stage < len(a.silences); stage++ {
+	tick := engine.Tick{Now: time.Now().UnixMilli(), Flush: a.instance.cfg.finite()}
+	for stage := 0; a.instance.ends.Load() == nil && stage < len(a.silences); stage++ {
 		tick.Silent = append(tick.Silent, a.silences[stage].length())
 	}
 	defer a.timeCall()()
@@ -240,7 +240,7 @@ func (a *attempt) fireTimers() error {
 func (a *attempt) settle(force bool) error {
 	// UntilEnd takes a stage as done when its marker is at the end, so its stream time must have been
 	// sent on by then.
-	if a.instance.ends != nil && len(a.instance.plan.StagesOf(engine.Repartition)) > 0 {
+	if a.instance.cfg.finite() && len(a.instance.plan.StagesOf(engine.Repartition)) > 0 {
 		if err := a.fireTimers(); err != nil {
 			return err
 		}

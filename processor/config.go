@@ -57,6 +57,9 @@ type Config struct {
 	// UntilEnd makes Run return once the input that existed at its start is committed, and every
 	// store and sink has caught up.
 	UntilEnd bool
+	// Until, if set, stops each source partition at its first record whose Kafka timestamp is not before
+	// it. One that has none stops at its end, once that time has come. Run then returns as for UntilEnd.
+	Until time.Time
 	// StayInGroup keeps the instance's partitions reserved for SessionTimeout after it stops. That
 	// spares a rolling restart two rebalances, and delays a scale-down by as long.
 	StayInGroup bool
@@ -78,6 +81,12 @@ type Start struct {
 	// Time, if set, starts at the first record whose Kafka timestamp is not before it.
 	Time time.Time
 }
+
+// finite reports whether the run ends by itself.
+func (c *Config) finite() bool { return c.UntilEnd || !c.Until.IsZero() }
+
+// endIsKnown reports whether all the input that the run will read exists by now.
+func (c *Config) endIsKnown() bool { return c.UntilEnd || c.finite() && time.Now().After(c.Until) }
 
 func (c Config) withDefaults(plan *engine.Plan) (Config, error) {
 	c.DeadLetterTopic = cmp.Or(c.DeadLetterTopic, plan.Name+".dead-letter")
@@ -104,7 +113,7 @@ func (c Config) check(plan *engine.Plan) error {
 		problems = append(problems, errors.New("memory, retention and timeouts must be positive, or zero for the default"))
 	}
 	if plan.HasResults != (len(c.Sinks) > 0) {
-		problems = append(problems, errors.New("a topology that ends in ToSinks and Config.Sinks need each other; set both or neither"))
+		problems = append(problems, errors.New("a topology that ends in ToResults and Config.Sinks need each other; set both or neither"))
 	}
 	if plan.StageOf(c.DeadLetterTopic) >= 0 {
 		problems = append(problems, errors.New("dead letters would be read again as input; give them a topic of their own"))

@@ -26,10 +26,12 @@ const (
 
 // feed reads one stage's partition, one fetch ahead of the task.
 type feed struct {
-	instance   *Processor
-	attempt    *attempt
-	stage      int
-	next       int64
+	instance *Processor
+	attempt  *attempt
+	stage    int
+	next     int64
+	// atUntil says that the next record is past Config.Until.
+	atUntil    bool
 	deliveries chan<- delivery
 }
 
@@ -48,7 +50,7 @@ func (f *feed) run() error {
 	}
 	defer fetcher.Close()
 	var pace wait.Backoff
-	for f.next < f.end() {
+	for f.next < f.end() && !f.atUntil {
 		d, err := f.fetch(fetcher)
 		if f.attempt.reading.Err() != nil {
 			return nil
@@ -77,8 +79,8 @@ func (f *feed) run() error {
 	return nil
 }
 
-// end is the offset at which to stop, which only a source has, under Config.UntilEnd.
-func (f *feed) end() int64 { return f.instance.ends[f.stage].of(f.attempt.partition) }
+// end is the offset at which to stop, which only a source has, in a run that ends.
+func (f *feed) end() int64 { return max(f.next, f.instance.endsOf(f.stage).of(f.attempt.partition)) }
 
 func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 	size := min(max(f.instance.perTask(fetchBytes), leastFetch), mostFetch)
@@ -95,7 +97,13 @@ func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 		return d, err
 	}
 	d.fetched, d.backlog = fetched, fetched.Next < fetched.End && len(fetched.Records) > 0
-	if end := f.end(); fetched.Next >= end {
+	end := f.end()
+	if !f.instance.cfg.Until.IsZero() && f.instance.plan.Stages[f.stage].Kind == engine.Source {
+		if i := slices.IndexFunc(fetched.Records, f.instance.isPastUntil); i >= 0 {
+			end, f.atUntil = min(end, fetched.Records[i].Offset), true
+		}
+	}
+	if fetched.Next >= end {
 		past, _ := slices.BinarySearchFunc(fetched.Records, end, func(r engine.Record, end int64) int { return int(r.Offset - end) })
 		fetched.Records, fetched.Next, d.backlog = fetched.Records[:past], end, false
 	}

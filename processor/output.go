@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/kafka"
@@ -99,18 +100,28 @@ func (o *output) Emit(sink int, r *engine.Record, origin engine.Origin) error {
 	if err := checkSize(topic, r.Key, r.Value, o.headers...); err != nil {
 		return err
 	}
+	if r.Timestamp >= 0 {
+		if err := topic.CheckTimestamp(r.Timestamp, time.Now()); err != nil {
+			return &engine.Refusal{Reason: sinkRefused, Err: err}
+		}
+	}
 	o.add(topic, kafka.ByKey(origin.Partition), r.Key, r.Value, o.headers...)
+	o.batch.Records[len(o.batch.Records)-1].Timestamp = r.Timestamp
 	o.counts.Out++
 	return nil
 }
 
 func (o *output) Result(r *engine.Record, _ engine.Origin) error {
-	if err := checkSize(&o.topics.Results, r.Key, r.Value); err != nil {
+	var headers []engine.Header
+	if r.Value == nil && len(r.Headers) == 1 && r.Headers[0].Key == engine.DeleteHeader {
+		headers = r.Headers
+	}
+	if err := checkSize(&o.topics.Results, r.Key, r.Value, headers...); err != nil {
 		return err
 	}
-	o.add(&o.topics.Results, o.partition, r.Key, r.Value)
+	o.add(&o.topics.Results, o.partition, r.Key, r.Value, headers...)
 	// Beside a Kafka sink, the same result has been counted already.
-	if len(o.topics.Sinks) == 0 {
+	if len(o.topics.Sinks) == 0 && headers == nil {
 		o.counts.Out++
 	}
 	return nil

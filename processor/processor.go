@@ -42,8 +42,8 @@ type Processor struct {
 	cluster kafka.Cluster
 	group   kafka.Group
 	stop    context.CancelCauseFunc
-	// ends is where each source stops, by stage. It is nil unless Config.UntilEnd is set.
-	ends map[int]ends
+	// ends is where each source stops, by stage. It is nil until that is known, as it never is in most runs.
+	ends atomic.Pointer[map[int]ends]
 
 	topics atomic.Pointer[txn.Topics]
 	// describing lets one refresh of the topics run at a time. The last good one began at describedAt.
@@ -143,7 +143,7 @@ func (p *Processor) Run(ctx context.Context) error {
 		background.Go(func() { p.watchTopics(running) })
 		background.Go(func() { p.sweepForever(running) })
 		background.Go(func() { p.watchFailover(running) })
-		if p.ends != nil {
+		if p.cfg.finite() {
 			background.Go(func() { stop(p.reachEnd(running)) })
 		}
 		<-running.Done()

@@ -198,7 +198,9 @@ func (f *sinkFollower) apply(previous, next SinkCheckpoint, records []engine.Rec
 		records = slices.DeleteFunc(slices.Clone(records), func(r engine.Record) bool { return slices.Contains(f.refused, r.Offset) })
 		results := make([]Result, len(records))
 		for i, r := range records {
-			results[i] = Result{Key: r.Key, Value: r.Value}
+			if results[i] = (Result{Key: r.Key, Value: r.Value}); len(r.Headers) > 0 && r.Headers[0].Key == engine.DeleteHeader {
+				results[i].Value, results[i].Delete = r.Headers[0].Value, true
+			}
 		}
 		err := f.call(func(ctx context.Context) error {
 			return f.sink.Apply(ctx, f.attempt.partition, previous, next, results)

@@ -37,7 +37,7 @@ func (a *attempt) observe(report engine.Report) {
 }
 
 func (st *stalls) report(a *attempt) {
-	if a.instance.ends != nil || len(st.waiting)+len(st.explainAt) == 0 {
+	if a.instance.ends.Load() != nil || len(st.waiting)+len(st.explainAt) == 0 {
 		return
 	}
 	now, explainAt := time.Now(), map[engine.Wait]time.Time{}

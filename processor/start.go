@@ -47,11 +47,10 @@ func (p *Processor) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.readFailover(ctx); err != nil || !p.cfg.UntilEnd {
+	if _, err := p.readFailover(ctx); err != nil || !p.cfg.endIsKnown() {
 		return err
 	}
-	p.ends, err = p.sourceEnds(ctx, topics)
-	return err
+	return p.fixEnds(ctx, topics)
 }
 
 // awaitCluster repeats a step of the start, while the cluster may recover by itself.

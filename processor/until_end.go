@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	endPoll = 50 * time.Millisecond
+	endPoll   = 50 * time.Millisecond
+	untilPoll = time.Second
 	// awayLimit is how long the end waits for a store or sink that is away.
 	awayLimit = 20 * time.Second
 )
@@ -33,14 +34,57 @@ func endsOf(ctx context.Context, cluster kafka.Cluster, topic kafka.Topic) (ends
 	return offsets, nil
 }
 
-func (p *Processor) sourceEnds(ctx context.Context, topics *txn.Topics) (byStage map[int]ends, err error) {
-	byStage = map[int]ends{}
+// fixEnds makes each source stop at its present end.
+func (p *Processor) fixEnds(ctx context.Context, topics *txn.Topics) (err error) {
+	byStage := map[int]ends{}
 	for _, stage := range p.plan.StagesOf(engine.Source) {
 		if byStage[stage], err = endsOf(ctx, p.cluster, topics.Stages[stage]); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return byStage, nil
+	p.ends.Store(&byStage)
+	return nil
+}
+
+func (p *Processor) endsOf(stage int) ends {
+	if byStage := p.ends.Load(); byStage != nil {
+		return (*byStage)[stage]
+	}
+	return nil
+}
+
+func (p *Processor) isPastUntil(r engine.Record) bool { return r.Timestamp >= p.cfg.Until.UnixMilli() }
+
+// standsAtUntil reports whether the next record of a source partition is past Config.Until. Kafka's own
+// search by time will not do, since it also finds aborted records and the markers of transactions.
+func (p *Processor) standsAtUntil(ctx context.Context, stage int, partition int32, offset int64) (bool, error) {
+	if p.cfg.Until.IsZero() || p.plan.Stages[stage].Kind != engine.Source {
+		return false, nil
+	}
+	fetched, err := p.cluster.Fetch(ctx, kafka.FetchRequest{Topic: p.topics.Load().Stages[stage], Partition: partition, Offset: offset, MaxBytes: leastFetch})
+	if err != nil {
+		return false, err
+	}
+	defer fetched.Release()
+	return len(fetched.Records) > 0 && p.isPastUntil(fetched.Records[0]), nil
+}
+
+// awaitUntil runs while Config.Until lies ahead, and ends early if every partition has a record past it.
+func (p *Processor) awaitUntil(ctx context.Context) error {
+	for p.ends.Load() == nil {
+		topics := p.topics.Load()
+		known := p.cfg.endIsKnown() || !slices.ContainsFunc(p.plan.StagesOf(engine.Source), func(stage int) bool {
+			reached, _ := p.stageReached(ctx, stage, slices.Repeat(ends{math.MaxInt64}, int(topics.Stages[stage].Partitions))) // It is asked again.
+			return !reached
+		})
+		if known && p.fixEnds(ctx, topics) == nil {
+			break
+		}
+		if err := wait.Sleep(ctx, untilPoll); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // of is the offset at which to stop reading. A partition that was added since has nothing to read.
@@ -70,9 +114,12 @@ func (p *Processor) reachEnd(ctx context.Context) error {
 			}
 		}
 	}
+	if err := p.awaitUntil(ctx); err != nil {
+		return err
+	}
 	for _, stage := range drainOrder(p.plan) {
 		// A repartition topic's end is known only now that its parents have reached theirs.
-		pending := slices.Clone(p.ends[stage])
+		pending := slices.Clone(p.endsOf(stage))
 		if err := poll(func() (reached bool, err error) {
 			if pending == nil {
 				pending, err = endsOf(ctx, p.cluster, p.topics.Load().Stages[stage])
@@ -80,7 +127,7 @@ func (p *Processor) reachEnd(ctx context.Context) error {
 			if err != nil || !p.allRunning() {
 				return false, err
 			}
-			return p.stageReached(ctx, p.plan.Stages[stage].Topic, pending)
+			return p.stageReached(ctx, stage, pending)
 		}); err != nil {
 			return err
 		}
@@ -118,7 +165,7 @@ func (p *Processor) allRunning() bool {
 }
 
 // stageReached crosses out the partitions that have reached their end, and reports whether all have.
-func (p *Processor) stageReached(ctx context.Context, topic string, pending ends) (bool, error) {
+func (p *Processor) stageReached(ctx context.Context, stage int, pending ends) (bool, error) {
 	const crossedOut = -1
 	attempts := p.attempts()
 	for partition, end := range pending {
@@ -134,8 +181,14 @@ func (p *Processor) stageReached(ctx context.Context, topic string, pending ends
 				return false, err
 			}
 		}
-		if in, started := marker.Input(topic); !started || in.Offset < end || marker.Behind {
+		in, started := marker.Input(p.plan.Stages[stage].Topic)
+		if !started || marker.Behind {
 			return false, nil
+		}
+		if in.Offset < end {
+			if stands, err := p.standsAtUntil(ctx, stage, int32(partition), in.Offset); !stands {
+				return false, err
+			}
 		}
 		pending[partition] = crossedOut
 	}

@@ -34,6 +34,8 @@ type Checkpoint struct {
 // Result is a record of the results topic.
 type Result struct {
 	Key, Value []byte
+	// Delete asks to remove the row that the result would be written to. Value is nil for a source's tombstone.
+	Delete bool
 }
 
 // Refusals maps the index of each result that a sink can never write to the cause. Those results

@@ -18,7 +18,7 @@ const (
 	Text Kind = iota
 	// Integer fits in 64 bits: a count, or a Unix time.
 	Integer
-	// Number may have a fraction: a sum, minimum or maximum.
+	// Number is a decimal: a sum, minimum or maximum.
 	Number
 	// Boolean is true or false.
 	Boolean

@@ -3,8 +3,8 @@ package topology
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"math"
 
 	"github.com/semel/semel/internal/engine/aggregate"
 	"github.com/semel/semel/internal/engine/flow"
@@ -17,8 +17,8 @@ type Aggregate[T any] struct {
 	// description is a part of the step's fingerprint.
 	description string
 	mistake     string
-	// read appends the method's input. It runs before any state is read.
-	read      func(dst []byte, value T) ([]byte, error)
+	// read appends the method's input. It runs before any state is read. An empty input is left out.
+	read      func(dst []byte, s *flow.Scope, value T) ([]byte, error)
 	newMethod func() aggregate.Method
 	// fold replaces the method's Add in an aggregate that needs the whole value.
 	fold func(dst, accumulator []byte, value T, scratch *flow.Scratch) ([]byte, error)
@@ -62,77 +62,30 @@ func DistinctHLL[T any](as string, of Field[T]) Aggregate[T] {
 }
 
 func distinct[T any](as string, of Field[T], method string, newMethod func() aggregate.Method) Aggregate[T] {
-	read := func(dst []byte, value T) ([]byte, error) {
-		part, err := of.appendPart(dst, value)
+	read := func(dst []byte, s *flow.Scope, value T) ([]byte, error) {
+		part, err := of.appendPart(dst, s.Element, s.Now(), value)
 		if err != nil || !statekey.MayShorten(part[len(dst):]) {
 			return part, err
 		}
 		return append(part[:len(dst)], statekey.AppendShortened(nil, part[len(dst):])...), nil
 	}
 	a := Aggregate[T]{as: as, description: fmt.Sprintf("distinct %s %s", of.describe(), method), read: read, newMethod: newMethod}
-	return a.require(of.Append != nil, "its field needs a function")
+	return a.require(!of.incomplete(), "its field needs a function")
 }
 
-// Number is Int if it is Whole, and otherwise Float.
-type Number struct {
-	Int   int64
-	Float float64
-	Whole bool
-}
-
-// NumberField reads a number from a value. One that is not present is skipped, as in SQL.
-type NumberField[T any] struct {
-	Name string
-	Get  func(T) (n Number, present bool, err error)
-}
-
-// Int returns a field of whole numbers.
-func Int[T any](name string, of func(T) int64) NumberField[T] {
-	if of == nil {
-		return NumberField[T]{Name: name}
-	}
-	return NumberField[T]{name, func(value T) (Number, bool, error) { return Number{Int: of(value), Whole: true}, true, nil }}
-}
-
-// Float returns a field of numbers that may have a fraction.
-func Float[T any](name string, of func(T) float64) NumberField[T] {
-	if of == nil {
-		return NumberField[T]{Name: name}
-	}
-	return NumberField[T]{name, func(value T) (Number, bool, error) { return Number{Float: of(value)}, true, nil }}
-}
-
-// Sum adds a field's numbers as decimals, with no rounding and no overflow: 0.1 and 0.2 give 0.3, in
-// any order. The sum of no numbers is null.
-func Sum[T any](as string, of NumberField[T]) Aggregate[T] {
-	return numeric(as, of, "sum", func() aggregate.Method { return &aggregate.Sum{} })
-}
-
-// Min is the least of a field's numbers, or null.
-func Min[T any](as string, of NumberField[T]) Aggregate[T] {
-	return numeric(as, of, "min", func() aggregate.Method { return aggregate.Extreme{Sign: -1} })
-}
-
-// Max is the greatest of a field's numbers, or null.
-func Max[T any](as string, of NumberField[T]) Aggregate[T] {
-	return numeric(as, of, "max", func() aggregate.Method { return aggregate.Extreme{Sign: 1} })
-}
-
-func numeric[T any](as string, of NumberField[T], kind string, newMethod func() aggregate.Method) Aggregate[T] {
-	read := func(dst []byte, value T) ([]byte, error) {
-		switch n, present, err := of.Get(value); {
-		case err != nil || !present:
-			return dst, err
-		case n.Whole:
-			return aggregate.AppendInt(dst, n.Int), nil
-		case math.IsNaN(n.Float) || math.IsInf(n.Float, 0):
-			return nil, fmt.Errorf("%s is %v, which is not a finite number", of.Name, n.Float)
-		default:
-			return aggregate.AppendFloat(dst, n.Float), nil
+// SkipMissing makes a distinct count leave out an empty value, as SQL leaves out a null. The record
+// still counts in the window's other aggregates. Without it, the record is a MissingKey dead letter.
+func (a Aggregate[T]) SkipMissing() Aggregate[T] {
+	if read := a.read; read != nil {
+		a.read = func(dst []byte, s *flow.Scope, value T) ([]byte, error) {
+			input, err := read(dst, s, value)
+			if errors.Is(err, errEmpty) {
+				return dst, nil
+			}
+			return input, err
 		}
 	}
-	a := Aggregate[T]{as: as, description: kind + " " + of.Name, read: read, newMethod: newMethod}
-	return a.require(of.Get != nil, "its field needs a function")
+	return a
 }
 
 // Custom is an aggregate of your own. Its accumulator starts as the zero A, and is stored whole after

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/semel/semel/internal/engine"
@@ -16,7 +17,7 @@ const defaultDedupGrace = 24 * time.Hour
 type Rule struct {
 	within, per, grace          time.Duration
 	hasWithin, hasPer, hasGrace bool
-	anchorLast                  bool
+	anchorLast, weeks, months   bool
 	zone                        *time.Location
 }
 
@@ -29,7 +30,21 @@ func Per(d time.Duration) Rule { return Rule{}.Per(d) }
 
 // Per applies the rule inside each calendar bucket of length d.
 func (r Rule) Per(d time.Duration) Rule {
-	r.per, r.hasPer = d, true
+	r.per, r.hasPer, r.weeks, r.months = d, true, false, false
+	return r
+}
+
+// PerWeeks is Per for buckets of n weeks, which start on a Monday. It can start a rule: Rule{}.PerWeeks(1).
+func (r Rule) PerWeeks(n int) Rule {
+	r = r.Per(time.Duration(min(max(n, 0), 10_000)) * 7 * 24 * time.Hour)
+	r.weeks = true
+	return r
+}
+
+// PerMonths is Per for buckets of n calendar months, counted from a January.
+func (r Rule) PerMonths(n int) Rule {
+	r = r.Per(monthsLong(n))
+	r.months = true
 	return r
 }
 
@@ -58,7 +73,7 @@ func (r Rule) define(b *Builder, n *node) engine.Step {
 	}
 	b.require(r.hasWithin || r.hasPer, n, "its rule is empty; start one with Within or Per")
 	b.require(r.hasWithin || !r.anchorLast, n, "AnchorLast has no effect without Within")
-	rule := &statekey.Dedup{Within: -1, Grace: b.millis(n, "Grace", r.grace, 0), AnchorLast: r.anchorLast, Zone: b.zone(n, r.zone)}
+	rule := &statekey.Dedup{Within: -1, Grace: b.millis(n, "Grace", r.grace, 0), AnchorLast: r.anchorLast, Weeks: r.weeks, Months: r.months, Zone: b.zone(n, r.zone)}
 	step := engine.Step{Dedup: rule, Horizon: max(r.within, r.per) + r.grace}
 	if r.hasWithin {
 		rule.Within = b.millis(n, "Within", r.within, 0)
@@ -70,8 +85,8 @@ func (r Rule) define(b *Builder, n *node) engine.Step {
 	}
 	if r.hasPer {
 		rule.Per = b.millis(n, "Per", r.per, time.Millisecond)
-		per := fmt.Sprintf("per %s in %s", formatDuration(r.per), rule.Zone)
-		n.details, step.Fingerprint = append(n.details, per), bucketsFingerprint(rule)
+		step.Fingerprint = bucketsFingerprint(rule)
+		n.details = append(n.details, strings.TrimSpace(step.Fingerprint))
 	}
 	n.details = append(n.details, "grace "+formatDuration(r.grace))
 	return step

@@ -46,6 +46,10 @@ type Output struct {
 	Detail string
 	// Source is the topic of the source record, if there is one.
 	Source string
+	// Timestamp is the Kafka timestamp, or the zero Time if that is the time of writing.
+	Timestamp time.Time
+	// Deletes says that a value for ToResults removes its row.
+	Deletes bool
 }
 
 // DriverConfig configures a Driver.
@@ -127,8 +131,15 @@ func (d *Driver) receive(o local.Output) {
 	if o.Origin.Offset >= 0 {
 		out.Source = o.Origin.Topic
 	}
+	if o.Reason == "" && o.Record.Timestamp >= 0 {
+		out.Timestamp = toTime(o.Record.Timestamp)
+	}
 	for _, h := range o.Record.Headers {
-		out.Headers = append(out.Headers, Header{h.Key, bytes.Clone(h.Value)})
+		if o.Topic == "" && o.Reason == "" && h.Key == engine.DeleteHeader {
+			out.Value, out.Deletes = h.Value, true
+		} else {
+			out.Headers = append(out.Headers, Header{h.Key, bytes.Clone(h.Value)})
+		}
 	}
 	if d.config.Output != nil {
 		d.config.Output(out)

@@ -22,19 +22,37 @@ func fingerprint(kind string, key []engine.Field, stage engine.StageKind, partit
 }
 
 func bucketsFingerprint(rule *statekey.Dedup) string {
-	return fmt.Sprintf(" per %s in %s", storedDuration(rule.Per), rule.Zone)
+	length := storedLength(rule.Per, rule.Months)
+	if rule.Weeks {
+		length += " from Monday"
+	}
+	return fmt.Sprintf(" per %s in %s", length, rule.Zone)
+}
+
+func storedShape(shape *statekey.Windows) string {
+	text := "size " + storedLength(shape.Size, shape.Months)
+	if shape.Every != shape.Size {
+		text += " every " + storedLength(shape.Every, shape.Months)
+	}
+	if shape.Offset != 0 {
+		text += " offset " + storedDuration(shape.Offset)
+	}
+	if shape.Aligned() {
+		text += " in " + shape.Zone.String()
+	}
+	return text + " grace " + storedDuration(shape.Grace)
+}
+
+func storedLength(millis int64, months bool) string {
+	if months {
+		return fmt.Sprintf("%dmo", millis/statekey.LongestMonth)
+	}
+	return storedDuration(millis)
 }
 
 func windowsFingerprint[T any](shape *statekey.Windows, aggregates []Aggregate[T]) string {
 	var text strings.Builder
-	text.WriteString(" size " + storedDuration(shape.Size))
-	if shape.Every != shape.Size {
-		text.WriteString(" every " + storedDuration(shape.Every))
-	}
-	if shape.Aligned() {
-		text.WriteString(" in " + shape.Zone.String())
-	}
-	text.WriteString(" grace " + storedDuration(shape.Grace))
+	text.WriteString(" " + storedShape(shape))
 	for _, a := range aggregates {
 		fmt.Fprintf(&text, ", %s = %s", a.as, a.description)
 	}

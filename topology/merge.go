@@ -34,7 +34,11 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	if len(out.node.feeders) == 1 && !slices.ContainsFunc(streams, func(s *Stream[T]) bool { return !slices.Equal(s.partitioning, first.partitioning) }) {
 		out.partitioning, out.inherited = first.partitioning, first.partitioning
 	}
+	out.bySourceKey, out.stamp = len(out.node.feeders) == 1, first.stamp
 	for i, s := range streams {
+		out.bySourceKey, out.hasTombstones = out.bySourceKey && s.bySourceKey, out.hasTombstones || s.hasTombstones
+		out.partitionedByRecord, out.decodesRecord = out.partitionedByRecord || s.partitionedByRecord, out.decodesRecord || s.decodesRecord
+		b.require(s.stamp == first.stamp, out.node, "its streams differ in the timestamp that sinks write; choose that after the merge")
 		b.require(s.b == b, out.node, "stream %d belongs to another topology", i+1)
 		b.require(!slices.Contains(streams[:i], s), out.node, "stream %d is given twice, which would double its records", i+1)
 		s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
@@ -45,7 +49,7 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 }
 
 // sourceDecoders joins the streams' decodeSource. It is nil unless each has one.
-func sourceDecoders[T any](streams []*Stream[T]) (byStage []func([]byte, *T) error) {
+func sourceDecoders[T any](streams []*Stream[T]) (byStage []flow.Decode[T]) {
 	for _, s := range streams {
 		if s.decodeSource == nil {
 			return nil

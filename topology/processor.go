@@ -50,7 +50,9 @@ func Process[In, Out any](k Keyed[In], name string, newProcessor func() Processo
 		}
 		return d
 	})
-	out.hasSource = out.hasSource && !hasTimers
+	if hasTimers {
+		out.dropSource()
+	}
 	return out
 }
 

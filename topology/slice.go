@@ -81,7 +81,7 @@ type slicing struct {
 // newSlicing returns nil if the windows overlap little, follow a zone's calendar, or have an
 // aggregate that cannot slide.
 func newSlicing(shape *statekey.Windows, methods []aggregate.Method) *slicing {
-	if shape.Size <= mostPanes*shape.Every || shape.Aligned() && shape.Zone.String() != time.UTC.String() {
+	if shape.Size <= mostPanes*shape.Every || shape.Months || shape.Aligned() && shape.Zone.String() != time.UTC.String() {
 		return nil
 	}
 	s := &slicing{shape: shape}
@@ -95,14 +95,15 @@ func newSlicing(shape *statekey.Windows, methods []aggregate.Method) *slicing {
 }
 
 func (s *slicing) span(window int64) statekey.Span {
-	return statekey.Span{Start: window * s.shape.Every, End: window*s.shape.Every + s.shape.Size}
+	start := window*s.shape.Every + s.shape.Offset
+	return statekey.Span{Start: start, End: start + s.shape.Size}
 }
 
 func (s *slicing) closes(window int64) int64 { return s.span(window).End + s.shape.Grace }
 
 // latest is the last window that starts at or before a time.
 func (s *slicing) latest(t int64) int64 {
-	if t%s.shape.Every < 0 {
+	if t -= s.shape.Offset; t%s.shape.Every < 0 {
 		return t/s.shape.Every - 1
 	}
 	return t / s.shape.Every

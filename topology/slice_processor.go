@@ -82,7 +82,7 @@ func (w *slicedWindows) want(s *flow.Scope, memo []byte) {
 		s.Want(w.sliceKey(s, leaving, r.Last))
 		inputs := wire.NewReader(memo)
 		for i := range w.methods {
-			if input := inputs.Bytes(); w.isDistinct(i) {
+			if input := inputs.Bytes(); w.isDistinct(i) && len(input) > 0 {
 				s.Want(w.memberKey(s, i, input))
 			}
 		}
@@ -97,6 +97,10 @@ func (w *slicedWindows) add(s *flow.Scope, r aggregate.Range) error {
 		input, from := inputs.Bytes(), len(w.room)
 		w.room = slider.Part(w.room, input, r.Last)
 		if w.one[i] = w.room[from:]; !w.isDistinct(i) {
+			continue
+		}
+		if len(input) == 0 {
+			w.one[i] = nil
 			continue
 		}
 		if err := w.cover(s, i, input, r); err != nil {

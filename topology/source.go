@@ -18,14 +18,14 @@ const (
 func From[T any](b *Builder, topic string, codec Codec[T]) *Stream[T] {
 	n := b.addNode("source", topic)
 	b.checkName("the source topic", topic)
-	b.require(codec.Decode != nil, n, "its codec cannot decode")
+	b.require(codec.decodes(), n, "its codec cannot decode")
 	source := &flow.Source[T]{Decode: codec.decodeSource, MaxFuture: defaultMaxFuture.Milliseconds(), MaxRecordSize: defaultMaxRecordSize}
 	b.require(b.plan.StageOf(topic) < 0, n, "the topology reads this topic already; use that stream twice")
-	s := &Stream[T]{b: b, node: n, source: source, hasSource: true}
+	s := &Stream[T]{b: b, node: n, source: source, hasSource: true, traits: traits{bySourceKey: true, decodesRecord: codec.DecodeRecord != nil}}
 	b.addStage(n, engine.Stage{Kind: engine.Source, Topic: topic}, func(t *flow.Task) {
 		source.Attach(t, n.stage(), func(at flow.Place) flow.Receiver[T] { return s.attach(t, at) })
 	})
-	s.decodeSource = append(make([]func([]byte, *T) error, n.stage()), source.Decode)
+	s.decodeSource = append(make([]flow.Decode[T], n.stage()), source.Decode)
 	return s
 }
 
@@ -55,7 +55,39 @@ func (s *Stream[T]) EventTime(of func(T) time.Time) *Stream[T] {
 // EventTimeMillis is EventTime in Unix milliseconds, with a function that can fail.
 func (s *Stream[T]) EventTimeMillis(of func(T) (int64, error)) *Stream[T] {
 	s.b.require(of != nil, s.node, "EventTimeMillis needs a function")
+	return s.EventTimeEither(func(value T) (int64, int64, error) {
+		at, err := of(value)
+		return at, at, err
+	})
+}
+
+// EventTimeEither is EventTimeMillis for local times, which occur twice when clocks go back. Of the two
+// readings, the one nearer to stream time counts, or the earlier if there is none yet.
+func (s *Stream[T]) EventTimeEither(of func(T) (earlier, later int64, err error)) *Stream[T] {
+	s.b.require(of != nil, s.node, "EventTimeEither needs a function")
 	s.configure("EventTime", "time from the value").EventTime = of
+	return s
+}
+
+// SkipTombstones leaves out records whose value is null. Otherwise they are Malformed dead letters.
+func (s *Stream[T]) SkipTombstones() *Stream[T] {
+	s.configure("SkipTombstones", "skips tombstones").Nulls = flow.SkipNulls
+	return s
+}
+
+// PassTombstones sends records whose value is null past every step, in their key's order, to each sink.
+// No function sees them, and no step may repartition. [FromMessages] lets steps see them.
+func (s *Stream[T]) PassTombstones() *Stream[T] {
+	s.configure("PassTombstones", "passes tombstones").Nulls = flow.PassNulls
+	s.hasTombstones = true
+	return s
+}
+
+// DecodeKey gives KeyedBy the text of a Kafka key that is not plain text. The function adds it to dst.
+// SchemaID is the header in which Confluent's serializers may name the key's schema, or nil.
+func (s *Stream[T]) DecodeKey(appendText func(dst, key, schemaID []byte) ([]byte, error)) *Stream[T] {
+	s.configure("DecodeKey", "decodes keys").DecodeKey = appendText
+	s.b.plan.Stages[s.node.stage()].DecodeKey = appendText
 	return s
 }
 
@@ -63,7 +95,7 @@ func (s *Stream[T]) EventTimeMillis(of func(T) (int64, error)) *Stream[T] {
 // field of that name needs no repartition topic. A record that breaks the promise is a dead letter.
 func (s *Stream[T]) KeyedBy(field Field[T]) *Stream[T] {
 	s.b.require(field.Name != "" && field.Append != nil, s.node, "KeyedBy needs a field with a name and a function")
-	s.b.require(!field.Trim && !field.Lower, s.node, "a Kafka key is not normalized, so the field of KeyedBy cannot be")
+	s.b.require(!field.describe().Normalizes(), s.node, "a Kafka key is not normalized, so the field of KeyedBy cannot be")
 	source := s.configure("KeyedBy", "keyed by "+field.Name)
 	source.KeyName, source.KeyText = field.Name, field.Append
 	s.b.plan.Stages[s.node.stage()].KeyedBy = field.Name

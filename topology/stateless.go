@@ -3,21 +3,9 @@ package topology
 import (
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/semel/semel/internal/engine/flow"
 )
-
-// Info tells a function about the record that it is called for.
-type Info struct{ time, now int64 }
-
-// Time is the record's event time.
-func (i Info) Time() time.Time { return toTime(i.time) }
-
-// Now is the wall clock, read once for each batch.
-func (i Info) Now() time.Time { return toTime(i.now) }
-
-func toTime(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 // siteOf names a stateless step in a message: by its label, or else by the step before it.
 func siteOf(n, before *node) *flow.Site {
@@ -41,9 +29,11 @@ func (s *Stream[T]) TryFilter(keep func(Info, T) (bool, error)) *Stream[T] {
 	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
 		next, site := out.attach(t, at), siteOf(out.node, s.node)
 		return func(e *flow.Element, value T) {
-			var kept bool
+			kept := true
 			err := t.Try(site, e, func() (err error) {
-				kept, err = keep(Info{e.Time, t.Now}, value)
+				if !e.Tombstone {
+					kept, err = keep(infoOf(e, t.Now), value)
+				}
 				return err
 			})
 			if err != nil {
@@ -72,7 +62,9 @@ func TryMap[In, Out any](s *Stream[In], convert func(Info, In) (Out, error)) *St
 		return func(e *flow.Element, value In) {
 			var converted Out
 			err := t.Try(site, e, func() (err error) {
-				converted, err = convert(Info{e.Time, t.Now}, value)
+				if !e.Tombstone {
+					converted, err = convert(infoOf(e, t.Now), value)
+				}
 				return err
 			})
 			if err != nil {
@@ -87,36 +79,35 @@ func TryMap[In, Out any](s *Stream[In], convert func(Info, In) (Out, error)) *St
 
 // FlatMap replaces each value with any number of others.
 func FlatMap[In, Out any](s *Stream[In], expand func(In) []Out) *Stream[Out] {
+	out := TryFlatMap(s, func(_ Info, value In) ([]Out, error) { return expand(value), nil })
+	s.b.require(expand != nil, out.node, "it needs a function")
+	return out
+}
+
+// TryFlatMap is FlatMap with a function that can fail.
+func TryFlatMap[In, Out any](s *Stream[In], expand func(Info, In) ([]Out, error)) *Stream[Out] {
 	out := derive[In, Out](s, "flat-map", "")
 	s.b.require(expand != nil, out.node, "it needs a function")
 	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[In] {
 		next, site := out.attach(t, at), siteOf(out.node, s.node)
 		return func(e *flow.Element, value In) {
+			if e.Tombstone {
+				next(e, *new(Out))
+				return
+			}
 			var items []Out
-			err := t.Try(site, e, func() error {
-				items = expand(value)
-				return nil
+			err := t.Try(site, e, func() (err error) {
+				items, err = expand(infoOf(e, t.Now), value)
+				return err
 			})
 			if err != nil {
 				t.Refuse(e, flow.Expression, err)
+				return
 			}
 			for _, item := range items {
 				next(e, item)
 			}
 		}
-	})
-	return out
-}
-
-// WithKey sets the Kafka key that sinks write: the text of one field, or a JSON array of several.
-// Without it, what Process emits keeps the source record's key, and what OnTimer emits has the step's.
-func (s *Stream[T]) WithKey(fields ...Field[T]) *Stream[T] {
-	out, key := s.passes(derive[T, T](s, "with-key", "")), s.KeyBy(fields...)
-	out.node.details = []string{joinFields(key.describe())}
-	incomplete := slices.ContainsFunc(fields, func(f Field[T]) bool { return f.Append == nil })
-	s.b.require(len(fields) > 0 && !incomplete, out.node, "it needs a field, and each field a function")
-	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
-		return flow.WithKey(t, siteOf(out.node, s.node), key.appendKey, out.attach(t, at))
 	})
 	return out
 }
@@ -140,6 +131,12 @@ func (s *Stream[T]) Branch(conditions ...func(T) bool) []*Stream[T] {
 		}
 		site := &flow.Site{Name: "the branch after " + s.node.title()}
 		return func(e *flow.Element, value T) {
+			if e.Tombstone {
+				for _, receive := range next {
+					receive(e, value)
+				}
+				return
+			}
 			i := 0
 			err := t.Try(site, e, func() error {
 				for i < len(conditions) && !conditions[i](value) {

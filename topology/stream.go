@@ -20,21 +20,38 @@ type Stream[T any] struct {
 	// this step, which may have changed those fields.
 	partitioning, inherited []engine.Field
 	// decodeSource is set while the source record's bytes still give the value. It is by stage.
-	decodeSource []func([]byte, *T) error
+	decodeSource []flow.Decode[T]
 	through      Codec[T]
 	// hasSource says that each value stands for one source record.
 	hasSource bool
+	traits
+}
+
+// traits are what a stream takes over from the one before it.
+type traits struct {
+	// bySourceKey says that each value still has its source record's Kafka key, and is on that partition.
+	bySourceKey bool
+	// partitionedByRecord and decodesRecord say that partitioning, and decodeSource, read the key or headers.
+	partitionedByRecord, decodesRecord bool
+	hasTombstones                      bool
+	stamp                              flow.Stamp
 }
 
 // derive adds a step that makes new values of a stream's.
 func derive[In, Out any](s *Stream[In], kind, name string) *Stream[Out] {
-	return &Stream[Out]{b: s.b, node: s.b.addNode(kind, name, s.node), inherited: s.partitioning, hasSource: s.hasSource}
+	return &Stream[Out]{b: s.b, node: s.b.addNode(kind, name, s.node), inherited: s.partitioning, hasSource: s.hasSource, traits: s.traits}
 }
 
 // passes says that the step which gives out passes values of s on unchanged.
 func (s *Stream[T]) passes(out *Stream[T]) *Stream[T] {
 	out.partitioning, out.decodeSource, out.through, out.hasSource = out.inherited, s.decodeSource, s.through, s.hasSource
 	return out
+}
+
+// dropSource says that the step makes values by itself, which have the step's key and no headers.
+func (s *Stream[T]) dropSource() {
+	s.hasSource = false
+	s.forgetRecord()
 }
 
 func (s *Stream[T]) consume(attach func(*flow.Task, flow.Place) flow.Receiver[T]) {
@@ -72,7 +89,7 @@ func (s *Stream[T]) Keeps(names ...string) *Stream[T] {
 func (s *Stream[T]) Through(codec Codec[T]) *Stream[T] {
 	s.b.checkOpen()
 	s.b.require(codec.complete(), s.node, "Through needs a codec that both encodes and decodes")
-	s.through = Codec[T]{Decode: codec.decodeOwn, Encode: codec.Encode}
+	s.through = codec
 	return s
 }
 
@@ -98,5 +115,11 @@ func (s *Stream[T]) sink(n *node, index int, codec Codec[T]) {
 	n.mayEnd, n.needsSource = true, codec.original
 	s.b.require(codec.original || codec.Encode != nil, n, "its codec cannot encode")
 	s.b.require(!codec.original || s.hasSource, n, "a window or timer gives values with no source record, so Original has nothing to write; use another codec")
-	s.consume(func(t *flow.Task, _ flow.Place) flow.Receiver[T] { return flow.Sink(t, index, codec.Encode) })
+	s.consume(func(t *flow.Task, _ flow.Place) flow.Receiver[T] {
+		sink := flow.Sink[T]{Index: index, Encode: codec.Encode, Stamp: s.stamp}
+		if codec.Deletes != nil {
+			sink.Deletes = func(e *flow.Element, value T) (bool, error) { return codec.Deletes(infoOf(e, t.Now), value) }
+		}
+		return sink.Attach(t)
+	})
 }

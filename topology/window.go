@@ -17,9 +17,11 @@ const maxOverlap = 10_000
 // Windows is the shape of event-time windows. Each includes its start, and not its end. They count
 // from the Unix epoch, except that windows of whole days follow the zone's calendar.
 type Windows struct {
-	size, every, grace time.Duration
-	hasGrace           bool
-	zone               *time.Location
+	size, every, grace   time.Duration
+	hasGrace             bool
+	zone                 *time.Location
+	offset               time.Duration
+	months, weeks, local bool
 }
 
 // Tumbling windows follow one another.
@@ -29,6 +31,34 @@ func Tumbling(size time.Duration) Windows { return Hopping(size, size) }
 // record's cost does not grow with their number, unless the step has a Trigger, a Bloom, HLL or
 // Custom aggregate, or whole days in a zone.
 func Hopping(size, every time.Duration) Windows { return Windows{size: size, every: every} }
+
+// Months returns windows of calendar months. A new one starts at each multiple of every, counted from a January.
+func Months(size, every int) Windows {
+	return Windows{size: monthsLong(size), every: monthsLong(every), months: true}
+}
+
+// monthsLong keeps a count that is out of range from overflowing into it.
+func monthsLong(n int) time.Duration {
+	return time.Duration(min(max(n, 0), 2000)) * time.Duration(statekey.LongestMonth) * time.Millisecond
+}
+
+// FromMonday makes windows count from a Monday, as weeks do. The Unix epoch was on a Thursday.
+func (w Windows) FromMonday() Windows {
+	w.weeks = true
+	return w
+}
+
+// Offset shifts every window, for example to days that start at 06:00. It may be negative.
+func (w Windows) Offset(d time.Duration) Windows {
+	w.offset = d
+	return w
+}
+
+// Local makes windows that are not whole days follow the zone's wall clock too.
+func (w Windows) Local() Windows {
+	w.local = true
+	return w
+}
 
 // Grace keeps a window open until stream time is d past its end. It must be given, and may be zero.
 func (w Windows) Grace(d time.Duration) Windows {
@@ -43,19 +73,22 @@ func (w Windows) In(zone *time.Location) Windows {
 }
 
 func (w Windows) define(b *Builder, n *node) (*statekey.Windows, string) {
-	shape := &statekey.Windows{Size: b.millis(n, "the size", w.size, time.Millisecond), Grace: b.millis(n, "Grace", w.grace, 0), Zone: b.zone(n, w.zone)}
+	shape := statekey.Windows{Size: b.millis(n, "the size", w.size, time.Millisecond), Grace: b.millis(n, "Grace", w.grace, 0), Zone: b.zone(n, w.zone), Months: w.months}
 	b.require(w.hasGrace, n, "say how long to wait for stragglers with Grace, which may be 0")
-	text := "size " + formatDuration(w.size)
 	if shape.Every = shape.Size; w.every != w.size {
 		shape.Every = b.millis(n, "the hop", w.every, time.Millisecond)
 		b.require(w.every < w.size, n, "the hop is longer than the size, so some records would be in no window; shorten it")
 		b.require(w.every <= 0 || shape.Size/shape.Every <= maxOverlap, n, "each record would be in more than %d windows; lengthen the hop", maxOverlap)
-		text += " every " + formatDuration(w.every)
 	}
-	if shape.Aligned() {
-		text += " in " + shape.Zone.String()
+	b.require(w.offset.Abs() < w.every && w.offset%time.Millisecond == 0 || w.offset == 0, n, "the offset is %s; give whole milliseconds, less than the time from one window to the next", w.offset)
+	b.require(!w.weeks || !w.months, n, "months do not start on a Monday")
+	if shape.Offset = w.offset.Milliseconds(); w.weeks {
+		shape.Offset = (shape.Offset + statekey.Monday) % shape.Every
 	}
-	return shape, text + " grace " + formatDuration(w.grace)
+	if w.local && !shape.Aligned() {
+		shape = shape.Localized()
+	}
+	return &shape, storedShape(&shape)
 }
 
 // Result is what a window gives. Its event time is a millisecond before End.
@@ -75,7 +108,8 @@ type WindowCount = Result[int64]
 type Values = map[string]json.RawMessage
 
 // Windowed is a keyed stream that is cut into windows. A window closes once, when stream time reaches
-// its end plus the grace. A record whose windows have all closed is a Late dead letter.
+// its end plus the grace. A record whose windows have all closed is a Late dead letter. Of an earlier
+// window's results it counts the final ones, and those of FireAndPurge, which no later one repeats.
 type Windowed[T any] struct {
 	keyed   Keyed[T]
 	windows Windows
@@ -149,7 +183,7 @@ func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], 
 		if shape.Size > mostPanes*shape.Every {
 			step.Sliced = func(q engine.SlicedQuery) (map[int64]Values, error) { return previewSlices(shape, aggregates, q) }
 		}
-		return stepDefinition[T, Result[V]]{step: step, hasTimers: true, hold: shape.Grace, newProcessor: func() Processor[T, Result[V]] {
+		return stepDefinition[T, Result[V]]{step: step, hasTimers: true, hold: shape.Grace, skipsEarly: true, newProcessor: func() Processor[T, Result[V]] {
 			p := &windowProcessor[T, V]{shape: shape, trigger: w.trigger, aggregates: aggregates, methods: newMethods(aggregates), result: result, name: name}
 			if slicing := newSlicing(shape, p.methods); slicing != nil {
 				_, finalOnly := w.trigger.(onClose[T])
@@ -158,7 +192,7 @@ func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], 
 			return p
 		}}
 	})
-	out.hasSource = false
+	out.dropSource()
 	return out
 }
 

@@ -75,7 +75,7 @@ func (p *windowProcessor[T, V]) Prepare(c *Context[Result[V]], value T) (err err
 	for i := range p.aggregates {
 		input := p.input[:0]
 		if read := p.aggregates[i].read; read != nil {
-			if input, err = read(input, value); err != nil {
+			if input, err = read(input, s, value); err != nil {
 				return err
 			}
 		}
@@ -89,8 +89,10 @@ func (p *windowProcessor[T, V]) Prepare(c *Context[Result[V]], value T) (err err
 		s.Want(p.window.key)
 		inputs := wire.NewReader(s.Memo[from:])
 		for i, method := range p.methods {
-			p.window.aggregateIndex = i
-			method.Want(&p.window, inputs.Bytes())
+			if input := inputs.Bytes(); len(input) > 0 {
+				p.window.aggregateIndex = i
+				method.Want(&p.window, input)
+			}
 		}
 	}
 	if p.sliced != nil {
@@ -139,9 +141,12 @@ func (p *windowProcessor[T, V]) add(s *flow.Scope, value T) (changed bool, err e
 	for i, before := range w.accumulators {
 		a, from, input := &p.aggregates[i], len(sums), inputs.Bytes()
 		w.aggregateIndex, w.aggregateName = i, a.as
-		if a.fold != nil {
+		switch {
+		case a.fold != nil:
 			sums, err = a.fold(sums, before, value, &p.scratch)
-		} else {
+		case a.read != nil && len(input) == 0:
+			sums = append(sums, before...)
+		default:
 			sums, err = p.methods[i].Add(sums, before, input, w)
 		}
 		if err != nil {
@@ -170,7 +175,7 @@ func (p *windowProcessor[T, V]) enterTrigger(changed bool) *TriggerContext {
 // act does what a trigger asked for, and stores the window.
 func (p *windowProcessor[T, V]) act(c *Context[Result[V]], action TriggerResult) error {
 	if action&Fire != 0 {
-		if err := p.emit(c, false); err != nil {
+		if err := p.emit(c, false, action&Purge == 0); err != nil {
 			return err
 		}
 	}
@@ -181,18 +186,19 @@ func (p *windowProcessor[T, V]) act(c *Context[Result[V]], action TriggerResult)
 	return nil
 }
 
-func (p *windowProcessor[T, V]) emit(c *Context[Result[V]], final bool) error {
+// emit gives the open window's result. A later one repeats it if it is provisional.
+func (p *windowProcessor[T, V]) emit(c *Context[Result[V]], final, provisional bool) error {
 	w := &p.window
 	if !w.filled {
 		return nil
 	}
-	return p.blame(p.emitResult(c, w.span, w.accumulators, final))
+	return p.blame(p.emitResult(c, w.span, w.accumulators, final, provisional))
 }
 
-func (p *windowProcessor[T, V]) emitResult(c *Context[Result[V]], span statekey.Span, accumulators [][]byte, final bool) error {
+func (p *windowProcessor[T, V]) emitResult(c *Context[Result[V]], span statekey.Span, accumulators [][]byte, final, provisional bool) error {
 	value, err := p.result(p.methods, accumulators)
 	if err == nil {
-		c.call.EmitResult(Result[V]{Key: c.Key(), Start: toTime(span.Start), End: toTime(span.End), Final: final, Value: value}, span.End-1)
+		c.call.EmitResult(Result[V]{Key: c.Key(), Start: toTime(span.Start), End: toTime(span.End), Final: final, Value: value}, span.End-1, provisional)
 	}
 	return err
 }
@@ -202,7 +208,7 @@ func (p *windowProcessor[T, V]) onSliceTimer(c *Context[Result[V]], mark byte, w
 	c.call.KeepWrites = true
 	accumulators, err := p.sliced.onTimer(&c.call.Scope, mark, window)
 	if err == nil && accumulators != nil {
-		err = p.emitResult(c, p.sliced.span(window), accumulators, true)
+		err = p.emitResult(c, p.sliced.span(window), accumulators, true, false)
 	}
 	if err != nil {
 		return c.call.Damaged(p.sliced.key)
@@ -246,7 +252,7 @@ func (p *windowProcessor[T, V]) OnTimer(c *Context[Result[V]], timer Timer) erro
 	case !ofTrigger:
 		// Nothing is written: the window's entries expire now.
 		p.trigger.Clear(p.enterTrigger(false))
-		return p.emit(c, true)
+		return p.emit(c, true, false)
 	case timer.Clock == EventTime:
 		return p.act(c, p.trigger.OnEventTime(p.enterTrigger(false), timer.At))
 	}

@@ -13,6 +13,7 @@ import (
 type checkResult struct {
 	Valid    bool                `json:"valid"`
 	Problems pipeline.Problems   `json:"problems"`
+	Warnings []string            `json:"warnings,omitempty"`
 	Findings []preflight.Finding `json:"findings,omitempty"`
 }
 
@@ -32,11 +33,18 @@ func newCheck() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := pipeline.Load(args[0])
 		problems, _ := errors.AsType[pipeline.Problems](err)
+		var warnings []string
+		if err == nil {
+			warnings = p.Warnings()
+		}
+		for i := 0; i < len(warnings) && !*asJSON; i++ {
+			fmt.Fprintf(cmd.ErrOrStderr(), "%s: warning: %s\n", p.File, warnings[i])
+		}
 		switch {
 		case err == nil && *connect:
 			return redacted(p, checkServers(cmd, p, *asJSON))
 		case *asJSON:
-			return errors.Join(err, printJSON(cmd, checkResult{Valid: err == nil, Problems: append(pipeline.Problems{}, problems...)}))
+			return errors.Join(err, printJSON(cmd, checkResult{Valid: err == nil, Problems: append(pipeline.Problems{}, problems...), Warnings: warnings}))
 		case err == nil:
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", p.File)
 		}
@@ -61,7 +69,7 @@ func checkServers(cmd *cobra.Command, p *pipeline.Pipeline, asJSON bool) error {
 		}
 	}
 	if asJSON {
-		err = printJSON(cmd, checkResult{Valid: len(failed) == 0, Problems: pipeline.Problems{}, Findings: findings})
+		err = printJSON(cmd, checkResult{Valid: len(failed) == 0, Problems: pipeline.Problems{}, Warnings: p.Warnings(), Findings: findings})
 	} else {
 		err = printTable(cmd.OutOrStdout(), rows)
 	}

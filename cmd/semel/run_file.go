@@ -28,7 +28,7 @@ func runOnFile(cmd *cobra.Command, path string, options runOptions) (err error) 
 		return err
 	}
 	limitMemory(p)
-	file, err := fileinput.Open(options.input, fileinput.Options{MaxRecordSize: int(p.Source.MaxRecordSize), Fields: p.NeededFields(), Stdin: cmd.InOrStdin()})
+	file, err := p.OpenFile(options.input, cmd.InOrStdin(), false)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func printResults(cmd *cobra.Command, p *pipeline.Pipeline, file *fileinput.Read
 	runner, err := filerun.New(filerun.Config{
 		Plan:   plan,
 		Memory: p.State.Memory,
-		Result: func(value []byte) {
+		Result: func(_ string, value []byte) {
 			results++
 			_, _ = out.Write(value)
 			_ = out.WriteByte('\n')

@@ -80,3 +80,25 @@ steps:
 	t.Setenv("TMPDIR", filepath.Join(scratch, "absent"))
 	semelWith(t.Context(), t, input.String(), "run", p, "--input", "-").want(exitFailure, "set TMPDIR")
 }
+
+func TestFilesThatWouldMislead(t *testing.T) {
+	run := func(steps, name, content string) outcome {
+		return semel(t, "run", writeFile(t, "p.yaml", "name: p\nsteps: ["+steps+"]"), "--input", writeFile(t, name, content))
+	}
+	for steps, want := range map[string]string{
+		"{filter: status != 200}": `{"status":"500","Amount":"2.5"}` + "\n",
+		"{filter: status == 200}, {select: {line: kafka_value(), at: kafka_offset(), c: Amount * 100}}": `{"line":"200,\"19.99\"","at":null,"c":1999}` + "\n",
+	} {
+		if got := run(steps, "in.csv", "status,Amount\r\n200,\"19.99\"\r\n500,2.5\r\n").want(0).stdout; got != want {
+			t.Errorf("%s: got %s, want %s", steps, got, want)
+		}
+	}
+	const table = "status,Amount\n200,1\n"
+	run("{dedup: {name: d, key: status, per: 1h}}, {window: {name: w, key: status, size: 1m, grace: 0s, aggregate: {n: {sum: amount}}}}", "in.csv", table).want(exitFailure, `["amount"]`)
+	run("{filter: amount != 0}", "in.csv", table).want(exitFailure, `reads "amount"`, `has "Amount"`)
+	for _, array := range []string{"[\n  {\"a\": 1},\n  {\"a\": 2}\n]\n", "\n[{\"a\":1},\n{\"a\":2}]"} {
+		if o := run("", "in.json", array).want(exitFailure, "one JSON array"); o.stdout != "" {
+			t.Errorf("an array gave %s", o.stdout)
+		}
+	}
+}

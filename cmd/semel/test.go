@@ -23,7 +23,10 @@ Exit 1 if any fails. A file of cases looks like this:
     - name: a retry is dropped
       input: [{id: 1}, {id: 1}, "not JSON"]
       output: [{id: 1}]
-      dead_letters: [malformed]`,
+      dead_letters: [malformed]
+
+A case may also list keys, headers and timestamps, one for each input. A null input is a
+tombstone. "topics" says what each Kafka sink gets, beside output or in its place.`,
 		Example:           "  semel test pipeline.yaml pipeline.cases.yaml",
 		Args:              arguments("a pipeline file", "a file of cases"),
 		ValidArgsFunction: completeYAML,
@@ -40,13 +43,9 @@ func runCases(cmd *cobra.Command, pipelinePath, casesPath string) error {
 	if err != nil {
 		return err
 	}
-	plan, err := p.Offline().Plan()
-	if err != nil {
-		return err
-	}
 	out, failed := cmd.OutOrStdout(), 0
 	for _, c := range cases {
-		diff, err := filerun.Check(plan, c)
+		diff, err := filerun.Check(p, c)
 		if err != nil {
 			return fmt.Errorf("%s:%d: %w", casesPath, c.Line, err)
 		}

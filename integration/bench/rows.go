@@ -18,14 +18,16 @@ type row struct {
 }
 
 var workloads = map[string]func(*bench) workload{
-	"dedup":       func(b *bench) workload { return newEvents(b.seed, b.records, 0) },
-	"dedup-small": func(b *bench) workload { return newEvents(b.seed, b.records*3/40, 0) },
-	"dedup-10x":   func(b *bench) workload { return newEvents(b.seed, b.records*10, 0) },
-	"dedup-hot":   func(b *bench) workload { return newEvents(b.seed, b.records, 0.5) },
-	"distinct":    func(b *bench) workload { return newPasses(b.seed, b.records) },
-	"hopping":     func(*bench) workload { return hops(4000) },
-	growing:       func(*bench) workload { return growth(8000) },
-	"crowd":       func(b *bench) workload { return newCrowd(b.seed, b.records*5/2) },
+	"dedup":          func(b *bench) workload { return newEvents(b.seed, b.records, 0) },
+	"dedup-small":    func(b *bench) workload { return newEvents(b.seed, b.records*3/40, 0) },
+	"dedup-10x":      func(b *bench) workload { return newEvents(b.seed, b.records*10, 0) },
+	"dedup-hot":      func(b *bench) workload { return newEvents(b.seed, b.records, 0.5) },
+	"payments":       func(b *bench) workload { return newPayments(b.seed, b.records, false) },
+	"payments-cents": func(b *bench) workload { return newPayments(b.seed, b.records, true) },
+	"distinct":       func(b *bench) workload { return newPasses(b.seed, b.records) },
+	"hopping":        func(*bench) workload { return hops(4000) },
+	growing:          func(*bench) workload { return growth(8000) },
+	"crowd":          func(b *bench) workload { return newCrowd(b.seed, b.records*5/2) },
 }
 
 func rateOf(workload string, start subject) func(*bench, *scope) figures {
@@ -51,6 +53,8 @@ var rows = []row{
 	dedupOn("dedup-repartitioned", "dedup without keyed_by, on the embedded store", semel{repartitioned: true}),
 	{name: "get-put", about: "the baseline: an HBase Get and Put for each of 300,000 records", contest: "dedup", rival: true, measure: rateOf("dedup-small", getAndPut)},
 	{name: "dedup-hot", about: "dedup with half of all records on one key", measure: rateOf("dedup-hot", semel{}.start)},
+	{name: "payments", about: "dedup of records that have an amount", measure: rateOf("payments", semel{}.start)},
+	{name: "payments-cents", about: "the same after set: {cents: amount * 100}", measure: rateOf("payments-cents", semel{}.start)},
 	{name: "dedup-10x", about: "dedup of ten times the records and live keys", measure: rateOf("dedup-10x", semel{}.start)},
 	{name: "distinct", about: "distinct cars by area and window, on the embedded store", contest: "distinct", measure: rateOf("distinct", semel{}.start)},
 	{name: "big-window", about: "one window of 10 million distinct values, timed from the start", measure: rateOf("crowd", semel{}.start)},

@@ -47,6 +47,8 @@ type semel struct {
 
 var steps = map[string]struct{ time, key, step string }{
 	"dedup": {"event_time", "user_id", `dedup: {name: seen, key: [user_id, event_type], within: 1h, anchor: last, mode: mark}`},
+	"cents": {"event_time", "user_id", `set: {cents: amount * 100}
+  - dedup: {name: seen, key: [user_id, event_type], within: 1h, anchor: last, mode: mark}`},
 	"distinct": {"time", "areaId", `window: {name: cars, key: areaId, size: 10m, grace: 5s, aggregate: {carCount: {distinct: car}},
       bounds: {start: windowStart, end: windowEnd, format: datetime, zone: UTC}}`},
 	"hopping": {"time", "areaId", `window: {name: cars, key: areaId, size: 1000s, every: 1s, grace: 0s, aggregate: {carCount: {distinct: car}}, bounds: {format: unix}}`},

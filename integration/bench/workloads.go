@@ -44,8 +44,10 @@ func keyedRecord(partitions int32, key string, value []byte) *kgo.Record {
 
 // events is the dedup workload. The payload starts with the record's number.
 type events struct {
-	keys       []uint32
-	duplicates []bool
+	// priced gives each record an amount, and cents has the job compute that times 100.
+	priced, cents bool
+	keys          []uint32
+	duplicates    []bool
 	// No record is late, so the verdicts hold for any number of partitions.
 	partitions int32
 	padding    string
@@ -80,7 +82,22 @@ func newEvents(seed uint64, count int, hotShare float64) *events {
 	return e
 }
 
-func (e *events) job() string      { return "dedup" }
+// newPayments is newEvents with an amount in each record.
+func newPayments(seed uint64, count int, cents bool) *events {
+	e := newEvents(seed, count, 0)
+	e.priced, e.cents = true, cents
+	return e
+}
+
+func centsOf(n int) uint32 { return scramble(uint32(n)) % 100_000 }
+
+func (e *events) job() string {
+	if e.cents {
+		return "cents"
+	}
+	return "dedup"
+}
+
 func (e *events) size() int        { return len(e.keys) }
 func (e *events) outputs() int     { return len(e.keys) }
 func (e *events) time(n int) int64 { return dawn + int64(n)*span/int64(len(e.keys)) }
@@ -95,8 +112,12 @@ const payloadStart = `"payload":"`
 func (e *events) record(n int) *kgo.Record {
 	user, kind := e.key(n)
 	noise := scramble(uint32(n))
-	return keyedRecord(e.partitions, user, fmt.Appendf(make([]byte, 0, 160), `{"user_id":"%s","event_time":%d,"event_type":"%s",`+payloadStart+`%08x/catalog/items/%05d?session=%08x%s"}`,
+	r := keyedRecord(e.partitions, user, fmt.Appendf(make([]byte, 0, 160), `{"user_id":"%s","event_time":%d,"event_type":"%s",`+payloadStart+`%08x/catalog/items/%05d?session=%08x%s"}`,
 		user, e.time(n), kind, n, noise%100_000, scramble(noise), e.padding))
+	if e.priced {
+		r.Value = fmt.Appendf(r.Value[:len(r.Value)-1], `,"amount":%d.%02d}`, centsOf(n)/100, centsOf(n)%100)
+	}
+	return r
 }
 
 func (e *events) number(r *kgo.Record) (int, error) {
@@ -107,6 +128,9 @@ func (e *events) number(r *kgo.Record) (int, error) {
 		return 0, fmt.Errorf("%s is no record of the input", r.Value)
 	}
 	want := e.record(n)
+	if e.cents {
+		want.Value = fmt.Appendf(want.Value[:len(want.Value)-1], `,"cents":%d}`, centsOf(n))
+	}
 	want.Value = append(strconv.AppendBool(append(want.Value[:len(want.Value)-1], `,"is_deduplicated":`...), e.duplicates[n]), '}')
 	if !bytes.Equal(r.Value, want.Value) || !bytes.Equal(r.Key, want.Key) {
 		return 0, fmt.Errorf("got %s %s, want %s %s", r.Key, r.Value, want.Key, want.Value)

@@ -150,3 +150,13 @@ func TestMySQLWrongPassword(t *testing.T) {
 		t.Errorf("the error shows the password: %v", err)
 	}
 }
+
+func TestMySQLRoundsNoNumber(t *testing.T) {
+	t.Parallel()
+	b := newTable(t, harness.MySQL(t))
+	b.exec("CREATE TABLE $t (" + exactArea + otherColumns + rightKey + ")")
+	f, fraction := b.follower(), result("a", 75, true)
+	fraction.Value = []byte(strings.Replace(string(fraction.Value), "75", "7.5", 1))
+	f.wantRefused(t, []processor.Result{fraction, result("b", 7, true)}, 0)
+	f.want(t, map[string]int{"b": 7})
+}

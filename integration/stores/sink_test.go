@@ -102,6 +102,21 @@ func TestSinkKeysStayTextAndApart(t *testing.T) {
 	})
 }
 
+func TestSinkDeletesRowsInOrder(t *testing.T) {
+	deletion := func(area string, final bool) processor.Result {
+		return processor.Result{Value: result(area, 0, final).Value, Delete: true}
+	}
+	onEachSink(t, func(t *testing.T, f *follower) {
+		results := []processor.Result{result("a", 1, false), result("b", 2, true), result("c", 3, true), result("d", 4, false), result("D", 6, false)}
+		for i := range 200 {
+			results = append(results, deletion(fmt.Sprint("never", i), false))
+		}
+		results = append(results, deletion("a", false), deletion("b", false), deletion("c", true), deletion("d", false), result("d", 5, false))
+		harness.Check(t, f.apply(t.Context(), results...))
+		f.want(t, map[string]int{"b": 2, "d": 5, "D": 6})
+	})
+}
+
 func TestSinkEarlyResultNeverReplacesFinal(t *testing.T) {
 	onEachSink(t, func(t *testing.T, f *follower) {
 		harness.Check(t, f.apply(t.Context(), result("a", 1, false), result("a", 2, false), result("b", 3, true), result("b", 1, false), result("b", 2, false)))

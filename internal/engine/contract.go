@@ -171,8 +171,8 @@ type State interface {
 	Scan(from, to []byte, limit int) ([]state.Entry, error)
 }
 
-// Output receives what a task emits, and copies what it keeps. It reads a record's Key, Value and
-// Headers only. An error means that the record is too large for its topic and was not taken.
+// Output receives what a task emits, and copies what it keeps. A negative Timestamp stands for the
+// time of writing. An error means that the topic cannot take the record: by default, for its size.
 type Output interface {
 	// Emit sends a record to Plan.Sinks[sink].
 	Emit(sink int, r *Record, origin Origin) error

@@ -21,6 +21,8 @@ type Stage struct {
 	Topic string
 	// KeyedBy names the field that a source's Kafka key holds, if any.
 	KeyedBy string
+	// DecodeKey, if set, appends the text in a Kafka key that must equal that field.
+	DecodeKey func(dst, key, schemaID []byte) ([]byte, error)
 	// IdleAfter is zero unless a source's partitions may go idle.
 	IdleAfter time.Duration
 	// Parents write a repartition topic. Its stream time waits for every partition of each.
@@ -68,7 +70,7 @@ func (p *Plan) StageOf(topic string) int {
 
 // FollowsSourceKey reports whether a stage keeps state where its source's producer puts each key.
 func (p *Plan) FollowsSourceKey(stage int) bool {
-	return p.Stages[stage].KeyedBy != "" && slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Stage == stage })
+	return p.Stages[stage].Kind == Source && slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Stage == stage })
 }
 
 // RunsOnInSilence reports whether a stage's stream time moves on when no record comes, because every

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,6 +12,15 @@ const (
 	ReasonHeader = "semel-reason"
 	DetailHeader = "semel-detail"
 	SourceHeader = "semel-source"
+)
+
+// DeleteHeader marks a null record of the results topic that removes a row. It holds that row.
+const DeleteHeader = "semel-delete"
+
+// The headers in which Confluent's serializers may name a record's schemas.
+const (
+	KeySchemaHeader   = "__key_schema_id"
+	ValueSchemaHeader = "__value_schema_id"
 )
 
 // TruncatedNote is in the detail of a dead letter that lacks some of its record.
@@ -29,6 +39,16 @@ type Record struct {
 type Header struct {
 	Key   string
 	Value []byte
+}
+
+// Header returns the value of the last header with a name, as Kafka's clients do, or nil.
+func (r *Record) Header(name string) []byte {
+	for _, h := range slices.Backward(r.Headers) {
+		if h.Key == name {
+			return h.Value
+		}
+	}
+	return nil
 }
 
 // Clone returns a record that shares no memory with this one.

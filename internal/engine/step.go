@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/semel/semel/internal/base/decimal"
 	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/state"
 )
@@ -49,6 +52,24 @@ type Field struct {
 	// Name is empty for a key that the program did not name.
 	Name        string
 	Trim, Lower bool
+	NFC, Number bool
+	// IsKafkaKey says that the text is the record's Kafka key, as its format decodes it.
+	IsKafkaKey bool
+}
+
+// Normalizes reports whether different texts can be one key.
+func (f Field) Normalizes() bool { return f.Trim || f.Lower || f.NFC || f.Number }
+
+// Normalize rewrites key[from:], which is text that is not yet escaped.
+func (f Field) Normalize(key []byte, from int) []byte {
+	key = statekey.Normalize(key, from, f.Trim, f.Lower)
+	if f.NFC && !norm.NFC.IsNormal(key[from:]) {
+		key = append(key[:from], norm.NFC.Bytes(key[from:])...)
+	}
+	if f.Number {
+		key = decimal.Respell(key, from)
+	}
+	return key
 }
 
 // String is a part of fingerprints, so it is frozen.
@@ -63,6 +84,12 @@ func (f Field) String() string {
 	if f.Lower {
 		text = "lower(" + text + ")"
 	}
+	if f.NFC {
+		text = "nfc(" + text + ")"
+	}
+	if f.Number {
+		text = "number(" + text + ")"
+	}
 	return text
 }
 
@@ -73,7 +100,7 @@ func (s *Step) Key(texts []string) ([]byte, error) {
 	}
 	var key []byte
 	for i, field := range s.Fields {
-		text := statekey.Normalize([]byte(texts[i]), 0, field.Trim, field.Lower)
+		text := field.Normalize([]byte(texts[i]), 0)
 		if len(text) == 0 {
 			return nil, fmt.Errorf("the value of %s is empty, and no key of step %q is", field, s.Name)
 		}

@@ -20,12 +20,17 @@ func (p *Pipeline) resultSchema() (sink.Schema, error) {
 	}
 	schema := window.schema()
 	last := slices.IndexFunc(p.Steps, func(s Step) bool { return s.Window == window })
-	for _, step := range p.Steps[last:] {
-		if step.Select == nil {
-			continue
-		}
+	for _, step := range p.Steps[last+1:] {
 		var err error
-		if schema, err = selectColumns(schema, step.Select); err != nil {
+		switch {
+		case step.Explode != nil:
+			err = errors.New("an explode makes several records of a result, which has one row; send those to sink.kafka")
+		case step.Select != nil:
+			schema, err = selectColumns(schema, step.Select)
+		default:
+			schema, err = changeColumns(schema, step)
+		}
+		if err != nil {
 			return schema, err
 		}
 	}
@@ -35,16 +40,16 @@ func (p *Pipeline) resultSchema() (sink.Schema, error) {
 func (w *Window) schema() sink.Schema {
 	bounds := sink.Text
 	switch format := w.Bounds.Format; {
-	case format == "rfc3339":
+	case format == "rfc3339" || format == "iso8601":
 		bounds = sink.Timestamp
 	case format == "datetime":
 		bounds = sink.DateTime
-	case format == "unix" && (w.Size%time.Second != 0 || w.Every%time.Second != 0):
+	case format == "unix" && (w.Size.Duration%time.Second != 0 || w.Every.Duration%time.Second != 0 || w.Bounds.Offset%time.Second != 0):
 		bounds = sink.Number
 	case strings.HasPrefix(format, "unix"):
 		bounds = sink.Integer
 	}
-	schema := sink.Schema{Key: w.Key, Bounds: []sink.Field{{Name: w.Bounds.Start, Kind: bounds}, {Name: w.Bounds.End, Kind: bounds}}, Early: w.Early()}
+	schema := sink.Schema{Key: w.KeyFields(), Bounds: []sink.Field{{Name: w.Bounds.Start, Kind: bounds}, {Name: w.Bounds.End, Kind: bounds}}, Early: w.Early()}
 	for _, a := range w.Aggregates {
 		kind := sink.Number
 		if a.Kind == "distinct" || a.Kind == "count" {
@@ -53,6 +58,32 @@ func (w *Window) schema() sink.Schema {
 		schema.Values = append(schema.Values, sink.Field{Name: a.Field, Kind: kind})
 	}
 	return schema
+}
+
+// KeyFields names the key's fields in a result.
+func (w *Window) KeyFields() (names []string) {
+	for _, field := range w.Key {
+		names = append(names, field.Output())
+	}
+	return names
+}
+
+// changeColumns follows each column through a set or a remove. A computed one is text.
+func changeColumns(in sink.Schema, step Step) (sink.Schema, error) {
+	out := in
+	out.Values = nil
+	for _, field := range in.Fields() {
+		switch isValue := slices.Contains(in.Values, field); {
+		case !step.keeps(mustPath(field.Name)) && !isValue:
+			return out, fmt.Errorf("a set or a remove changes %s, which the sink needs to find a result's row; leave it as it is", field.Name)
+		case step.keeps(mustPath(field.Name)) && isValue:
+			out.Values = append(out.Values, field)
+		}
+	}
+	for _, output := range step.Set {
+		out.Values = append(out.Values, sink.Field{Name: output.Field})
+	}
+	return out, nil
 }
 
 // selectColumns follows each column through a select. A computed one is text.

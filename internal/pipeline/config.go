@@ -29,6 +29,7 @@ func (p *Pipeline) Config(logger *zap.Logger) (processor.Config, error) {
 		Stores:             stores,
 		Sinks:              sinks,
 		Start:              p.Source.Start,
+		Until:              p.Source.Until,
 		DeadLetterTopic:    p.DeadLetterTopic,
 		Retention:          p.State.Retention,
 		Memory:             p.State.Memory,

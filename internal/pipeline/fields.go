@@ -27,8 +27,10 @@ func (p *Pipeline) WrittenFields() []string {
 			}
 		case step.Window != nil:
 			fields = step.Window.fields()
-		case step.Dedup != nil && step.Dedup.Mark:
-			fields = append(fields, step.Dedup.Field)
+		default:
+			fields = append(slices.DeleteFunc(fields, func(field string) bool {
+				return slices.ContainsFunc(step.removes(), func(removed string) bool { return mustPath(removed).Covers(mustPath(field)) })
+			}), step.adds()...)
 		}
 	}
 	for i, field := range fields {
@@ -38,24 +40,34 @@ func (p *Pipeline) WrittenFields() []string {
 	return slices.Compact(fields)
 }
 
-// NeededFields returns the fields without which no source record gets past the first stateful step.
-func (p *Pipeline) NeededFields() (fields []string) {
-	if p.Source.Time != nil {
-		fields = append(fields, p.Source.Time.Field)
-	}
-	if i := slices.IndexFunc(p.Steps, func(s Step) bool { return s.Filter == "" }); i >= 0 && p.Steps[i].Keyed() != nil {
-		fields = append(fields, p.Steps[i].Keyed().Key...)
-		if w := p.Steps[i].Window; w != nil {
-			for _, a := range w.Aggregates {
-				if a.Kind == "distinct" {
-					fields = append(fields, a.Of)
-				}
+// columns returns what a CSV file is read for. Needed are the source's fields that steps name, and
+// mentioned those that expressions read, which may be absent on purpose. A backfill runs no step
+// past the first stateful one.
+func (p *Pipeline) columns(backfill bool) (needed, mentioned []string) {
+	var before []Step
+	add := func(f Field) {
+		for _, path := range f.reads() {
+			if slices.ContainsFunc(before, func(s Step) bool { return !s.keeps(path) }) {
+				continue
+			}
+			if column := strings.Join(path, "."); f.Expr == "" {
+				needed = append(needed, column)
+			} else {
+				mentioned = append(mentioned, column)
 			}
 		}
 	}
-	for i, field := range fields {
-		fields[i] = strings.Join(mustPath(field), ".")
+	if p.Source.Time != nil {
+		add(p.Source.Time.Field)
 	}
-	slices.Sort(fields)
-	return slices.Compact(fields)
+	for _, step := range p.Steps {
+		for _, field := range step.reads() {
+			add(field)
+		}
+		if before = append(before, step); backfill && step.Keyed() != nil {
+			break
+		}
+	}
+	slices.Sort(needed)
+	return slices.Compact(needed), mentioned
 }

@@ -2,11 +2,14 @@ package pipeline
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/semel/semel/internal/pipeline/schema"
 )
 
-func hasSchema(format string) bool { return format != "" && format != formatJSON }
+func hasSchema(format string) bool {
+	return format == string(schema.Avro) || format == string(schema.Protobuf)
+}
 
 func (s Schema) config(format string, maxSize int64) schema.Config {
 	config := schema.Config{Format: schema.Format(format), File: s.File, Message: s.Message, Subject: s.Subject, MaxSize: int(maxSize)}
@@ -25,9 +28,8 @@ func (p *Pipeline) SourceDecoder() (*schema.Decoder, error) {
 }
 
 // SinkEncoder returns the encoder of an Avro or Protobuf sink, and nil for any other.
-func (p *Pipeline) SinkEncoder() (*schema.Encoder, error) {
-	k := p.Sink.Kafka
-	if k == nil || !hasSchema(k.Format) {
+func (p *Pipeline) SinkEncoder(k KafkaSink) (*schema.Encoder, error) {
+	if !hasSchema(k.Format) {
 		return nil, nil
 	}
 	config := k.Schema.config(k.Format, p.Source.MaxRecordSize)
@@ -35,12 +37,15 @@ func (p *Pipeline) SinkEncoder() (*schema.Encoder, error) {
 	return schema.NewEncoder(config)
 }
 
-// ResultDecoder returns the decoder of the Kafka sink's records, or nil if they are JSON.
+// ResultDecoder returns the decoder of the first Kafka sink's records, or nil if they are JSON.
 func (p *Pipeline) ResultDecoder() (*schema.Decoder, error) {
-	switch k := p.Sink.Kafka; {
-	case k != nil && hasSchema(k.Format):
+	if len(p.Sink.Kafka) == 0 {
+		return nil, nil
+	}
+	switch k := p.Sink.Kafka[0]; {
+	case hasSchema(k.Format):
 		return schema.NewDecoder(k.Schema.config(k.Format, p.Source.MaxRecordSize))
-	case k != nil && k.Format == "" && len(p.WrittenFields()) == 0:
+	case k.Format == "" && !slices.ContainsFunc(p.Steps, Step.rewrites):
 		return p.SourceDecoder()
 	}
 	return nil, nil

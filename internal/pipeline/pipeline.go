@@ -29,6 +29,8 @@ type Pipeline struct {
 	NoOutput bool
 	// jsonInput says that records come from a file, as JSON, whatever Source.Format says.
 	jsonInput bool
+	// offline says that they are all on one partition.
+	offline bool
 }
 
 // Source describes the input and its records.
@@ -36,6 +38,11 @@ type Source struct {
 	// Topics are read as one stream.
 	Topics []string
 	Start  processor.Start
+	// Until is zero for a run that goes on.
+	Until time.Time
+	Key   KeyFormat
+	// Tombstones is "dead_letter", "skip" or "pass".
+	Tombstones string
 	// Format is "json", "avro" or "protobuf".
 	Format string
 	Schema Schema
@@ -48,6 +55,13 @@ type Source struct {
 	IdleAfter     time.Duration
 	KeyedBy       string
 	MaxRecordSize int64
+}
+
+// KeyFormat says how Kafka keys are written.
+type KeyFormat struct {
+	// Format is one of keyFormats.
+	Format string
+	Schema Schema
 }
 
 // Schema says where an Avro or Protobuf schema comes from.
@@ -71,14 +85,15 @@ type Registry struct {
 
 // Time says where a record's event time is, and how it is written.
 type Time struct {
-	Field, Format string
+	Field  Field
+	Format string
 	// Zone is nil if the file names none.
 	Zone *time.Location
 }
 
 // Sink lists where results go. Those not named are nil.
 type Sink struct {
-	Kafka *KafkaSink
+	Kafka []KafkaSink
 	MySQL *MySQLSink
 	Redis *RedisSink
 }
@@ -89,6 +104,12 @@ type KafkaSink struct {
 	// Format is empty if untouched records keep their bytes, and all others are JSON.
 	Format string
 	Schema Schema
+	// When picks the records that the topic gets, and DeleteWhen those that become tombstones. Either may be empty.
+	When, DeleteWhen string
+	// Key is not set if records keep theirs.
+	Key Field
+	// Timestamp is "source" or "event". Anything else stands for the time of writing.
+	Timestamp string
 }
 
 // MySQLSink is a table with one row a key and window.
@@ -155,10 +176,12 @@ func (p *Pipeline) Variant(name string) *Pipeline {
 	v := *p
 	v.Name, v.DeadLetterTopic = name, deadLetterTopic(name)
 	v.Steps = slices.Clone(p.Steps)
-	v.Sink = Sink{Kafka: clone(p.Sink.Kafka), MySQL: clone(p.Sink.MySQL), Redis: clone(p.Sink.Redis)}
+	v.Sink = Sink{Kafka: slices.Clone(p.Sink.Kafka), MySQL: clone(p.Sink.MySQL), Redis: clone(p.Sink.Redis)}
 	v.State.HBase, v.State.Redis = clone(p.State.HBase), clone(p.State.Redis)
 	return &v
 }
+
+func (s *Sink) hasDatabase() bool { return s.MySQL != nil || s.Redis != nil }
 
 func deadLetterTopic(name string) string { return name + ".dead-letter" }
 

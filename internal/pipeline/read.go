@@ -16,8 +16,9 @@ const (
 	defaultMaxFuture     = time.Hour
 	defaultMaxRecordSize = 16 << 20
 
-	formatJSON = "json"
-	schemaHint = "schema.file is an .avsc or .proto file, relative to the pipeline file"
+	formatJSON     = "json"
+	passTombstones = "pass"
+	schemaHint     = "schema.file is an .avsc or .proto file, relative to the pipeline file"
 )
 
 // Options say how a pipeline file is read.
@@ -68,6 +69,8 @@ type reader struct {
 	fields []codec.Path
 	// stepsBroken silences the checks that would only repeat a mistake in the steps.
 	stepsBroken bool
+	// tombstones is where source.tombstones stands.
+	tombstones value
 }
 
 func (r *reader) read(m *mapping) {
@@ -77,7 +80,7 @@ func (r *reader) read(m *mapping) {
 	r.readState(m.get("state").unusedIf(r.offline))
 	r.HTTP = readHTTP(m.get("http").unusedIf(r.offline))
 
-	r.Source = Source{Format: formatJSON, MaxFuture: defaultMaxFuture, MaxRecordSize: defaultMaxRecordSize}
+	r.Source = Source{Format: formatJSON, Key: KeyFormat{Format: keyFormats[0]}, Tombstones: "dead_letter", MaxFuture: defaultMaxFuture, MaxRecordSize: defaultMaxRecordSize}
 	source := m.needOnline(r.offline, "source", "{topic: events}")
 	source.unusedIf(false).mapping("source: {topic: events}", r.readSource)
 	r.readSteps(m.get("steps"))
@@ -87,10 +90,13 @@ func (r *reader) read(m *mapping) {
 	m.get("dead_letters").unusedIf(r.offline).mapping("dead_letters: {topic: refused}", func(m *mapping) {
 		topic := m.get("topic")
 		r.DeadLetterTopic = cmp.Or(r.ownTopic(topic), r.DeadLetterTopic)
-		if r.Sink.Kafka != nil && r.Sink.Kafka.Topic == r.DeadLetterTopic {
+		if slices.ContainsFunc(r.Sink.Kafka, func(k KafkaSink) bool { return k.Topic == r.DeadLetterTopic }) {
 			topic.fail("give dead letters a topic of their own", "is also the sink's topic")
 		}
 	})
+	if len(m.doc.problems) == 0 && r.Source.Tombstones == passTombstones && !r.offline {
+		r.checkPassing()
+	}
 	if slices.Contains(r.Source.Topics, r.DeadLetterTopic) && r.DeadLetterTopic == deadLetterTopic(r.Name) && !r.offline {
 		source.fail("set dead_letters.topic to another topic", "reads this pipeline's own dead letters")
 	}
@@ -122,6 +128,17 @@ func (r *reader) readSource(m *mapping) {
 	s := &r.Source
 	r.readSourceTopics(m.needOnline(r.offline, "topic", "events"))
 	s.Start = parsed(m.get("start"), s.Start, "use earliest, latest or a time such as 2024-05-01T00:00:00Z", ParseStart)
+	if s.Until = m.get("until").instant(); !s.Until.IsZero() && !s.Until.After(s.Start.Time) {
+		m.get("until").fail("give a later time", "is not after start")
+	}
+	r.tombstones = m.get("tombstones")
+	s.Tombstones = r.tombstones.oneOf("dead_letter", "skip", passTombstones)
+	m.get("key").mapping("key: {format: json}", func(m *mapping) {
+		s.Key.Format = m.get("format").oneOf(keyFormats...)
+		if s.Key.Schema = r.readSchema(m, s.Key.Format, false); !r.offline {
+			m.verify(schemaHint, func() error { return errorOf(r.keyDecoder()) })
+		}
+	})
 	s.Format, s.Schema = r.readFormat(m, false)
 	s.Format = cmp.Or(s.Format, formatJSON)
 	m.verify(schemaHint, func() error {
@@ -131,7 +148,7 @@ func (r *reader) readSource(m *mapping) {
 		return errorOf(r.SourceDecoder())
 	})
 	m.get("time").mapping("time: {field: event_time, format: unix_ms}", func(m *mapping) {
-		s.Time = &Time{Field: m.need("field", "event_time").field(), Zone: m.get("zone").zone()}
+		s.Time = &Time{Field: r.readFieldIn(m), Zone: m.get("zone").zone()}
 		var format codec.TimeFormat
 		s.Time.Format, format = readTimeFormat(m.get("format"), "unix_ms")
 		if format.NeedsZone() && m.get("zone").text() == "" {
@@ -142,7 +159,7 @@ func (r *reader) readSource(m *mapping) {
 		s.MaxFuture, s.TrustTime = 0, true
 	}
 	s.IdleAfter = max(m.get("idle_after").durationOrOff(0, positiveDuration), 0)
-	s.KeyedBy = m.get("keyed_by").unusedIf(r.offline).field()
+	s.KeyedBy = r.readPath(m.get("keyed_by").unusedIf(r.offline))
 	s.MaxRecordSize = m.get("max_record_size").size(s.MaxRecordSize, 2, 1<<30)
 }
 
@@ -189,9 +206,13 @@ func (r *reader) readFormat(m *mapping, output bool) (format string, s Schema) {
 			return format, s
 		}
 	}
-	if format == "" || format == formatJSON {
-		m.get("schema").forbid("add format: avro or format: protobuf", "has no use with JSON")
-		return format, s
+	return format, r.readSchema(m, format, output)
+}
+
+func (r *reader) readSchema(m *mapping, format string, output bool) (s Schema) {
+	if !hasSchema(format) {
+		m.get("schema").forbid("add format: avro or format: protobuf", "has no use with "+strings.Replace(cmp.Or(format, formatJSON), formatJSON, "JSON", 1))
+		return s
 	}
 	const example = `{file: event.avsc}, or schema: {registry: {url: "http://host:8081"}}`
 	m.needOnline(r.offline, "schema", example).mapping("schema: "+example, func(m *mapping) {
@@ -200,5 +221,5 @@ func (r *reader) readFormat(m *mapping, output bool) (format string, s Schema) {
 			s.Subject = m.get("subject").text()
 		}
 	})
-	return format, s
+	return s
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/pipeline/codec"
 )
 
@@ -18,11 +19,18 @@ type Case struct {
 	Name string
 	Line int
 	// Now is processing time. The zero value stands for the present.
-	Now   time.Time
+	Now time.Time
+	// Input has nil for a tombstone, as Output and Topics do.
 	Input [][]byte
-	// Timestamps is empty, or has the Kafka timestamp of each input.
+	// Each of these is empty, or has an entry for each input.
 	Timestamps []time.Time
-	Output     [][]byte
+	Keys       [][]byte
+	Headers    [][]engine.Header
+	// Output is what any sink gets. It counts only if HasOutput.
+	Output    [][]byte
+	HasOutput bool
+	// Topics is what the Kafka sinks with these names get.
+	Topics map[string][][]byte
 	// DeadLetters lists reasons.
 	DeadLetters []string
 }
@@ -56,20 +64,34 @@ func parseCases(file string, data []byte) (cases []Case, _ error) {
 }
 
 func readCase(m *mapping) Case {
-	c := Case{Name: m.need("name", "a retry is dropped").text(), Line: m.line, Now: m.get("now").instant()}
+	c := Case{Name: m.need("name", "a retry is dropped").text(), Line: m.line, Now: m.get("now").instant(), Topics: map[string][][]byte{}}
 	c.Input = m.need("input", "[{id: 1}]").records()
-	timestamps := m.get("timestamps")
-	for _, item := range timestamps.list() {
+	eachInput := func(key string) []value {
+		items := m.get(key).list()
+		if m.get(key).present() && len(items) != len(c.Input) {
+			m.get(key).fail("give one for each input", "has %d entries for %d inputs", len(items), len(c.Input))
+		}
+		return items
+	}
+	for _, item := range eachInput("timestamps") {
 		c.Timestamps = append(c.Timestamps, item.instant())
 	}
-	if timestamps.present() && len(c.Timestamps) != len(c.Input) {
-		timestamps.fail("give one for each input", "has %d times for %d inputs", len(c.Timestamps), len(c.Input))
+	for _, item := range eachInput("keys") {
+		c.Keys = append(c.Keys, item.record())
 	}
-	output := m.need("output", "[{id: 1}], or [] for none")
-	output.example = "" // The list may be empty.
-	c.Output = output.records()
+	for _, item := range eachInput("headers") {
+		c.Headers = append(c.Headers, item.headers())
+	}
+	for _, e := range m.get("topics").named("topics: {payments: [{id: 1}]}") {
+		c.Topics[e.key] = e.value.records()
+	}
+	output := m.get("output")
+	if !m.get("topics").present() {
+		m.need("output", "[{id: 1}], or [] for none")
+	}
+	c.Output, c.HasOutput = output.records(), output.present()
 	for _, item := range m.get("dead_letters").list() {
-		c.DeadLetters = append(c.DeadLetters, item.oneOf("malformed", "bad_time", "future", "missing_key", "late", "expression", "too_large"))
+		c.DeadLetters = append(c.DeadLetters, item.oneOf("malformed", "bad_time", "future", "missing_key", "late", "expression", "too_large", "sink_refused"))
 	}
 	return c
 }
@@ -84,16 +106,33 @@ func (v value) instant() time.Time {
 	})
 }
 
-// records reads a list in which a mapping becomes JSON, and text is a record's own bytes.
 func (v value) records() (records [][]byte) {
 	for _, item := range v.list() {
-		if node := resolve(item.node); node.Kind == yaml.ScalarNode {
-			records = append(records, []byte(node.Value))
-		} else {
-			records = append(records, item.appendJSON(nil))
-		}
+		records = append(records, item.record())
 	}
 	return records
+}
+
+// record makes JSON of a mapping, and takes text as the bytes themselves. Null gives nil.
+func (v value) record() []byte {
+	switch node := resolve(v.node); {
+	case isNull(node):
+		return nil
+	case node.Kind == yaml.ScalarNode:
+		return append([]byte{}, node.Value...)
+	}
+	return v.appendJSON(nil)
+}
+
+func (v value) headers() (headers []engine.Header) {
+	entries, ok := v.entries()
+	if !ok {
+		v.fail("write it like {idempotency-key: a1}, or {} for none", "must be a mapping")
+	}
+	for _, e := range entries {
+		headers = append(headers, engine.Header{Key: e.key, Value: e.value.record()})
+	}
+	return headers
 }
 
 // appendJSON keeps the order of fields and the spelling of numbers.

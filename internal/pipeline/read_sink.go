@@ -1,9 +1,18 @@
 package pipeline
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"github.com/semel/semel/internal/pipeline/codec"
+)
 
 func (r *reader) readSink(m *mapping) {
-	m.get("kafka").mapping("kafka: {topic: results}", r.readKafkaSink)
+	topics := m.get("kafka")
+	topics.example = "kafka: {topic: results}"
+	for _, item := range topics.list() {
+		item.mapping(topics.example, r.readKafkaSink)
+	}
 	m.get("mysql").mapping(`mysql: {dsn: "${MYSQL_DSN}", table: results}`, func(m *mapping) {
 		r.Sink.MySQL = &MySQLSink{DSN: readDSN(m.need("dsn", `"${MYSQL_DSN}"`)), Table: m.need("table", "results").text()}
 		if r.hasRows(m) {
@@ -23,14 +32,23 @@ func (r *reader) readSink(m *mapping) {
 }
 
 func (r *reader) readKafkaSink(m *mapping) {
-	k := &KafkaSink{Topic: r.ownTopic(m.need("topic", "results"))}
+	k := KafkaSink{Topic: r.ownTopic(m.need("topic", "results"))}
 	if k.Topic == deadLetterTopic(r.Name) {
 		m.get("topic").fail("name another topic", "is the name kept for dead letters")
 	}
 	k.Format, k.Schema = r.readFormat(m, true)
-	r.Sink.Kafka = k
+	k.When, _ = r.readExpression(m.get("when"), codec.CompileCondition)
+	k.DeleteWhen, _ = r.readExpression(m.get("delete_when"), codec.CompileCondition)
+	k.Key, k.Timestamp = r.readField(m.get("key"), false), m.get("timestamp").oneOf("now", "source", "event")
+	if k.Timestamp == "source" && slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Window != nil }) {
+		m.get("timestamp").fail("use event, which is the window's last millisecond", "is source, and a window's result has no source record")
+	}
+	if k.Topic != "" && slices.ContainsFunc(r.Sink.Kafka, func(other KafkaSink) bool { return other.Topic == k.Topic }) {
+		m.get("topic").fail("list it once, and join the conditions with ||", "is listed twice, which could write a record twice")
+	}
+	r.Sink.Kafka = append(r.Sink.Kafka, k)
 	m.verify(schemaHint, func() error {
-		encoder, err := r.SinkEncoder()
+		encoder, err := r.SinkEncoder(k)
 		if encoder == nil || r.stepsBroken {
 			return err
 		}

@@ -50,15 +50,15 @@ func TestDefaults(t *testing.T) {
   - dedup: {name: seen, key: id, within: 1d12h}
   - window: {name: w, key: a.b, size: 10m, grace: 0s, aggregate: {n: {distinct: id}}}`)
 	equal(t, "brokers", p.Kafka.Brokers, []string{"127.0.0.1:9092"})
-	equal(t, "source", p.Source, Source{Topics: []string{"in"}, Format: "json", MaxFuture: time.Hour, MaxRecordSize: 16 << 20})
+	equal(t, "source", p.Source, Source{Topics: []string{"in"}, Key: KeyFormat{Format: "text"}, Tombstones: "dead_letter", Format: "json", MaxFuture: time.Hour, MaxRecordSize: 16 << 20})
 	equal(t, "state", p.State, State{Dir: "./semel-data", Retention: 7 * day, Memory: 256 << 20})
 	equal(t, "dead letters", p.DeadLetterTopic, "p.dead-letter")
 	equal(t, "dedup", *p.Steps[0].Dedup, Dedup{
-		Keyed: Keyed{Name: "seen", Key: []string{"id"}, Grace: day}, Within: 36 * time.Hour, HasWithin: true, Zone: time.UTC, Field: "is_deduplicated",
+		Keyed: Keyed{Name: "seen", Key: []Field{{Path: "id"}}, Grace: day}, Within: 36 * time.Hour, HasWithin: true, Zone: time.UTC, Field: "is_deduplicated",
 	})
 	equal(t, "window", *p.Steps[1].Window, Window{
-		Keyed: Keyed{Name: "w", Key: []string{"a.b"}}, Size: 10 * time.Minute, Every: 10 * time.Minute,
-		Aggregates: []Aggregate{{Field: "n", Kind: "distinct", Of: "id", Method: "exact"}},
+		Keyed: Keyed{Name: "w", Key: []Field{{Path: "a.b"}}}, Size: Period{Duration: 10 * time.Minute}, Every: Period{Duration: 10 * time.Minute},
+		Aggregates: []Aggregate{{Field: "n", Kind: "distinct", Of: Field{Path: "id"}, Method: "exact"}},
 		Bounds:     Bounds{Start: "window_start", End: "window_end", Format: "rfc3339", Zone: time.UTC},
 	})
 }

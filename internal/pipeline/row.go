@@ -11,12 +11,21 @@ type row struct {
 	codec.Record
 	buffer []byte
 	next   *row
+	// kafka is set only in a pipeline whose expressions read it.
+	kafka kafkaRecord
+	// dropped marks a result that a filter refused, on its way to delete its row in a database.
+	dropped bool
 }
+
+func (r *row) context(now int64) codec.Context { return codec.Context{Now: now, Kafka: &r.kafka} }
 
 // derived returns the row for what a step makes of this one. Steps form one line, so one is enough.
 func (r *row) derived() *row {
 	if r.next == nil {
 		r.next = new(row)
+	}
+	if r.next.dropped = r.dropped; r.kafka.reader != nil {
+		r.next.kafka = r.kafka
 	}
 	return r.next
 }

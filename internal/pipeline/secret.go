@@ -44,12 +44,12 @@ func (p *Pipeline) Redactor() *strings.Replacer {
 func (p *Pipeline) Secrets() []string {
 	secrets := []Secret{p.HTTP.Token}
 	servers := []*RedisServer{p.State.Redis}
-	registries := []*Registry{p.Source.Schema.Registry}
+	registries := []*Registry{p.Source.Schema.Registry, p.Source.Key.Schema.Registry}
 	if p.Kafka.SASL != nil {
 		secrets = append(secrets, p.Kafka.SASL.Password)
 	}
-	if p.Sink.Kafka != nil {
-		registries = append(registries, p.Sink.Kafka.Schema.Registry)
+	for _, sink := range p.Sink.Kafka {
+		registries = append(registries, sink.Schema.Registry)
 	}
 	if h := p.State.HBase; h != nil && h.Kerberos != nil {
 		secrets = append(secrets, h.Kerberos.Password)

@@ -1,94 +1,175 @@
 package pipeline
 
 import (
-	"slices"
+	"cmp"
+	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/semel/semel/internal/pipeline/codec"
 	"github.com/semel/semel/topology"
 )
 
-func (a *assembly) addFilter(source string) error {
-	expression, err := codec.CompileCondition(source)
-	if err != nil {
-		return err
+// What one record may become in an explode.
+const (
+	maxElements      = 100_000
+	maxExplodedBytes = 64 << 20
+)
+
+func (a *assembly) addFilter(source string) {
+	keep := a.condition(source)
+	if passes := keep; a.retracts {
+		keep = func(info topology.Info, r *row) (kept bool, err error) {
+			if !r.dropped {
+				kept, err = passes(info, r)
+				r.dropped = !kept
+			}
+			return true, err
+		}
 	}
-	condition := expression.Bind(a.layout)
-	a.stream = a.stream.TryFilter(func(info topology.Info, r *row) (bool, error) {
-		return condition.Test(&r.Record, info.Now().UnixMilli())
-	}).Label(source)
-	return nil
+	a.stream = a.stream.TryFilter(keep).Label(source)
 }
 
-func (a *assembly) addSelect(outputs []Output) error {
-	var names []string
-	var values []*codec.Evaluator
-	for _, output := range outputs {
-		expression, err := codec.Compile(output.Expression)
-		if err != nil {
-			return err
-		}
-		names, values = append(names, output.Field), append(values, expression.Bind(a.layout))
+// computing is the work of a select or a set on one row.
+type computing struct {
+	values  []*codec.Evaluator
+	from    *row
+	now     int64
+	failure error
+}
+
+// append adds the JSON of the output with the given index.
+func (c *computing) append(dst []byte, i int) []byte {
+	// A dropped result only needs the copied fields that find its row.
+	if c.failure != nil || c.from.dropped && !c.values[i].Plain {
+		return append(dst, "null"...)
 	}
-	shape, later := shapeOf(names), new(codec.Layout)
-	selected := topology.TryMap(a.stream, func(info topology.Info, r *row) (*row, error) {
-		var failure error
+	dst, c.failure = c.values[i].Append(dst, &c.from.Record, c.from.context(c.now))
+	return dst
+}
+
+// addOutputs adds a select or a set. Write puts a record together from the computed values.
+func (a *assembly) addOutputs(step Step, kind string, outputs []Output, write func(dst []byte, c computing) ([]byte, error)) {
+	values, later := make([]*codec.Evaluator, len(outputs)), new(codec.Layout)
+	for i, output := range outputs {
+		values[i] = mustCompile(output.Expression).Bind(a.layout)
+	}
+	a.continueWith(topology.TryMap(a.stream, func(info topology.Info, r *row) (*row, error) {
 		out := r.derived()
-		object := shape.Append(out.room(), func(dst []byte, i int) []byte {
-			if failure == nil {
-				dst, failure = values[i].Append(dst, &r.Record, info.Now().UnixMilli())
-			}
-			return dst
-		})
-		if failure != nil {
-			return nil, failure
+		object, err := write(out.room(), computing{values: values, from: r, now: info.Now().UnixMilli()})
+		if err != nil {
+			return nil, err
 		}
 		return out, out.set(object, later)
-	}).Label("select " + strings.Join(names, ", "))
-	a.continueWith(selected, later, func(field string) bool {
-		return slices.ContainsFunc(outputs, func(o Output) bool { return o.copies() == o.Field && mustPath(o.Field).Covers(mustPath(field)) })
-	})
-	return nil
+	}).Label(kind+" "+strings.Join(namesOf(outputs), ", ")), later, step)
 }
 
-func shapeOf(fields []string) *codec.Shape {
-	paths := make([]codec.Path, len(fields))
-	for i, field := range fields {
-		paths[i] = mustPath(field)
+func namesOf(outputs []Output) (names []string) {
+	for _, output := range outputs {
+		names = append(names, output.Field)
 	}
-	return codec.NewShape(paths)
+	return names
+}
+
+func (a *assembly) addSelect(step Step) {
+	shape := codec.NewShape(mustPaths(namesOf(step.Select)))
+	a.addOutputs(step, "select", step.Select, func(dst []byte, c computing) ([]byte, error) {
+		dst = shape.Append(dst, c.append)
+		return dst, c.failure
+	})
+}
+
+func (a *assembly) addSet(step Step) {
+	setter := codec.NewSetter(a.layout, mustPaths(namesOf(step.Set))...)
+	a.addOutputs(step, "set", step.Set, func(dst []byte, c computing) ([]byte, error) {
+		dst = setter.Append(dst, &c.from.Record, c.append)
+		return dst, c.failure
+	})
+}
+
+func (a *assembly) addRemove(step Step) {
+	remover, later := codec.NewRemover(mustPaths(step.Remove)...), new(codec.Layout)
+	a.continueWith(topology.TryMap(a.stream, func(_ topology.Info, r *row) (*row, error) {
+		out := r.derived()
+		return out, out.set(remover.Append(out.room(), r.JSON), later)
+	}).Label("remove "+strings.Join(step.Remove, ", ")), later, step)
+}
+
+func (a *assembly) addExplode(step Step) {
+	array, source := step.Explode, cmp.Or(step.Explode.Expr, step.Explode.Path)
+	var rest codec.Layout
+	remover, setter, later := codec.NewRemover(mustPaths(step.removes())...), codec.NewSetter(&rest, mustPath(array.Output())), new(codec.Layout)
+	read := a.jsonOf(*array)
+	a.continueWith(topology.TryFlatMap(a.stream, func(_ topology.Info, r *row) (rows []*row, _ error) {
+		elements, err := read(r)
+		if err != nil || len(elements) == 0 || elements[0] == 'n' {
+			return nil, err
+		} else if elements[0] != '[' {
+			return nil, fmt.Errorf("%s is %.40s, which is not an array", source, elements)
+		}
+		var base codec.Record
+		if err := rest.Scan(&base, remover.Append(nil, r.JSON)); err != nil {
+			return nil, err
+		}
+		size := 0
+		err = codec.Elements(elements, func(element []byte) error {
+			if size += len(base.JSON) + len(element); len(rows) == maxElements || size > maxExplodedBytes {
+				return topology.Refuse(topology.TooLarge, fmt.Errorf("%s would give more than %d records or %d MiB; remove large fields before the explode", source, maxElements, maxExplodedBytes>>20))
+			}
+			out := &row{kafka: r.kafka}
+			rows = append(rows, out)
+			return out.set(setter.Append(nil, &base, func(dst []byte, _ int) []byte { return append(dst, element...) }), later)
+		})
+		return rows, err
+	}).Label("explode "+source), later, step)
+}
+
+// jsonOf reads a field's JSON, which is empty if it is missing.
+func (a *assembly) jsonOf(f Field) func(*row) ([]byte, error) {
+	if f.Expr != "" {
+		value := f.expression().Bind(a.layout)
+		return func(r *row) ([]byte, error) { return value.Append(nil, &r.Record, r.context(0)) }
+	}
+	place := a.layout.Field(mustPath(f.Path))
+	return func(r *row) ([]byte, error) { return r.Raw(place), nil }
 }
 
 func (a *assembly) keyBy(k *Keyed) topology.Keyed[*row] {
 	fields := make([]topology.Field[*row], len(k.Key))
-	for i, name := range k.Key {
-		fields[i] = a.field(name, k.Trim, k.Lower)
+	for i, field := range k.Key {
+		fields[i] = a.field(field, k, false)
 	}
 	return a.stream.KeyBy(fields...)
 }
 
-func (a *assembly) addDedup(d *Dedup) {
+func (a *assembly) addDedup(step Step) {
+	d := step.Dedup
 	keyed := a.keyBy(&d.Keyed)
 	if !d.Mark {
 		a.stream = keyed.Dedup(d.Name, d.rule())
 		return
 	}
-	path, later := mustPath(d.Field), new(codec.Layout)
-	marker := codec.NewMarker(a.layout, path)
+	setter, later := codec.NewSetter(a.layout, mustPath(d.Field)), new(codec.Layout)
 	marked := keyed.Mark(d.Name, d.rule(), func(r *row, duplicate bool) *row {
 		out := r.derived()
-		_ = out.set(marker.Append(out.room(), &r.Record, duplicate), later) // A mark leaves a record valid.
+		object := setter.Append(out.room(), &r.Record, func(dst []byte, _ int) []byte { return strconv.AppendBool(dst, duplicate) })
+		_ = out.set(object, later) // A mark leaves a record valid.
 		return out
 	}).Label("in " + d.Field)
-	a.continueWith(marked, later, func(field string) bool { return !overlap(path, mustPath(field)) })
+	a.continueWith(marked, later, step)
 }
 
-func (d *Dedup) rule() topology.Rule {
-	rule := topology.Per(d.Per)
+func (d *Dedup) rule() (rule topology.Rule) {
 	if d.HasWithin {
-		if rule = topology.Within(d.Within); d.Per > 0 {
-			rule = rule.Per(d.Per)
-		}
+		rule = topology.Within(d.Within)
+	}
+	switch per := d.Per; {
+	case per.Months > 0:
+		rule = rule.PerMonths(per.Months)
+	case per.Weeks:
+		rule = rule.PerWeeks(int(per.Duration / week))
+	case per.Duration > 0:
+		rule = rule.Per(per.Duration)
 	}
 	if d.AnchorLast {
 		rule = rule.AnchorLast()

@@ -1,15 +1,15 @@
 package pipeline
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/semel/semel/internal/pipeline/codec"
 	"github.com/semel/semel/topology"
 )
 
-func (a *assembly) addWindow(w *Window) error {
-	windowed := a.keyBy(&w.Keyed).Window(topology.Hopping(w.Size, w.Every).Grace(w.Grace).In(w.Bounds.Zone))
+func (a *assembly) addWindow(step Step) error {
+	w := step.Window
+	windowed := a.keyBy(&w.Keyed).Window(w.windows())
 	if w.EmitUpdates {
 		windowed = windowed.Trigger(topology.EachUpdate[*row]())
 	} else if w.EmitEvery > 0 {
@@ -23,14 +23,32 @@ func (a *assembly) addWindow(w *Window) error {
 	if err != nil {
 		return err
 	}
-	shape, later := shapeOf(w.fields()), new(codec.Layout)
-	results := windowed.Aggregate(w.Name, aggregates...).Keeps(w.Key...)
-	rows := topology.TryMap(results, func(_ topology.Info, result topology.Result[topology.Values]) (*row, error) {
-		out := new(row)
+	shape, later := codec.NewShape(mustPaths(w.fields())), new(codec.Layout)
+	var paths []string
+	for _, field := range w.Key {
+		paths = append(paths, field.Path)
+	}
+	results := windowed.Aggregate(w.Name, aggregates...).Keeps(paths...)
+	rows := topology.TryMap(results, func(info topology.Info, result topology.Result[topology.Values]) (*row, error) {
+		out := &row{kafka: kafkaRecord{info, a.records}}
 		return out, out.set(shape.Append(nil, func(dst []byte, i int) []byte { return w.appendField(dst, i, &result, &bounds) }), later)
 	}).Label("each result as JSON")
-	a.continueWith(rows, later, func(field string) bool { return slices.Contains(w.Key, field) })
+	a.continueWith(rows, later, step)
+	a.retracts = a.Sink.hasDatabase() && w.Early() && w == a.ResultWindow()
 	return nil
+}
+
+func (w *Window) windows() topology.Windows {
+	windows := topology.Hopping(w.Size.Duration, w.Every.Duration)
+	if w.Size.Months > 0 {
+		windows = topology.Months(w.Size.Months, w.Every.Months)
+	} else if w.Size.Weeks || w.Every.Weeks {
+		windows = windows.FromMonday()
+	}
+	if w.Bounds.Local {
+		windows = windows.Local()
+	}
+	return windows.Offset(w.Bounds.Offset).Grace(w.Grace).In(w.Bounds.Zone)
 }
 
 // appendField adds the value of the field that fields lists at index i.
@@ -53,26 +71,22 @@ func (a *assembly) aggregate(k *Keyed, of Aggregate) topology.Aggregate[*row] {
 	case "count":
 		return topology.Count[*row](of.Field)
 	case "sum":
-		return topology.Sum(of.Field, a.numberField(of.Of))
+		return topology.Sum(of.Field, topology.Decimal(a.anyValue(of.Of)))
 	case "min":
-		return topology.Min(of.Field, a.numberField(of.Of))
+		return topology.Min(of.Field, topology.Decimal(a.anyValue(of.Of)))
 	case "max":
-		return topology.Max(of.Field, a.numberField(of.Of))
+		return topology.Max(of.Field, topology.Decimal(a.anyValue(of.Of)))
 	}
-	field := a.field(of.Of, k.Trim, k.Lower)
+	field := a.field(of.Of, k, of.SkipMissing)
+	distinct := topology.Distinct(of.Field, field)
 	switch of.Method {
 	case "bloom":
-		return topology.DistinctBloom(of.Field, field, of.Capacity, of.Error)
+		distinct = topology.DistinctBloom(of.Field, field, of.Capacity, of.Error)
 	case "hll":
-		return topology.DistinctHLL(of.Field, field)
+		distinct = topology.DistinctHLL(of.Field, field)
 	}
-	return topology.Distinct(of.Field, field)
-}
-
-func (a *assembly) numberField(name string) topology.NumberField[*row] {
-	field := a.layout.Field(mustPath(name))
-	return topology.NumberField[*row]{Name: name, Get: func(r *row) (topology.Number, bool, error) {
-		n, present, err := r.Number(field)
-		return topology.Number(n), present, err
-	}}
+	if of.SkipMissing {
+		return distinct.SkipMissing()
+	}
+	return distinct
 }

@@ -17,6 +17,7 @@ import (
 
 const (
 	day         = 24 * time.Hour
+	week        = 7 * day
 	maxDuration = 50 * 365 * day
 
 	durationHint = "use a number and a unit (ms, s, m, h or d), such as 90s, 1h30m or 7d"
@@ -74,6 +75,34 @@ func positiveDuration(text string) (time.Duration, error) {
 
 func (v value) positiveDuration(fallback time.Duration) time.Duration {
 	return parsed(v, fallback, durationHint, positiveDuration)
+}
+
+var calendarUnits = regexp.MustCompile(`^([1-9]\d{0,2})(w|mo)$`)
+
+// period reads a duration above zero, or a number of weeks or months.
+func (v value) period(fallback Period) Period {
+	return parsed(v, fallback, durationHint+"; or weeks or months, such as 1w or 3mo", func(text string) (Period, error) {
+		parts := calendarUnits.FindStringSubmatch(text)
+		if parts == nil {
+			d, err := positiveDuration(text)
+			return Period{Duration: d}, err
+		}
+		n, _ := strconv.Atoi(parts[1]) // The pattern admits only numbers.
+		if parts[2] == "w" {
+			return Period{Duration: time.Duration(n) * week, Weeks: true}, nil
+		}
+		return Period{Duration: time.Duration(n) * 31 * day, Months: n}, nil
+	})
+}
+
+func (p Period) String() string {
+	switch {
+	case p.Months > 0:
+		return fmt.Sprintf("%dmo", p.Months)
+	case p.Weeks:
+		return fmt.Sprintf("%dw", p.Duration/week)
+	}
+	return FormatDuration(p.Duration)
 }
 
 // off is what durationOrOff gives for the word.

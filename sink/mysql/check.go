@@ -11,6 +11,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"go.uber.org/zap"
+
+	"github.com/semel/semel/internal/base/decimal"
+	"github.com/semel/semel/sink"
 	"github.com/semel/semel/state"
 )
 
@@ -19,17 +23,17 @@ const ofTable = ` WHERE table_schema = DATABASE() AND table_name = ?`
 // column is what the server says of one. Names are in lower case, since the server ignores case.
 type column struct {
 	name, kind, collation string
-	length                int
+	length, scale         int
 	required, automatic   bool
 }
 
 func (s *Sink) columns(ctx context.Context, table string) (map[string]column, error) {
 	columns := map[string]column{}
-	return columns, s.each(ctx, `SELECT LOWER(column_name), data_type, COALESCE(collation_name, ''), COALESCE(character_maximum_length, 0),
+	return columns, s.each(ctx, `SELECT LOWER(column_name), data_type, COALESCE(collation_name, ''), COALESCE(character_maximum_length, 0), COALESCE(numeric_scale, 0),
 		is_nullable = 'NO' AND column_default IS NULL AND extra = '', extra LIKE '%auto_increment%'
 		FROM information_schema.columns`+ofTable, table, func(rows *sql.Rows) error {
 		var c column
-		err := rows.Scan(&c.name, &c.kind, &c.collation, &c.length, &c.required, &c.automatic)
+		err := rows.Scan(&c.name, &c.kind, &c.collation, &c.length, &c.scale, &c.required, &c.automatic)
 		columns[c.name] = c
 		return err
 	})
@@ -71,6 +75,17 @@ func (c column) keepsApart(key string) error {
 	return nil
 }
 
+// keepsDigits refuses a number that the server would round in silence, even in its strict mode.
+func (c column) keepsDigits(text string) error {
+	if c.kind != "decimal" && !c.isInteger() {
+		return nil
+	}
+	if n, err := decimal.Parse(text); err == nil && n.Places() > c.scale {
+		return fmt.Errorf("%.60s would be rounded to %d places; widen the column", text, c.scale)
+	}
+	return nil
+}
+
 func (s *Sink) check(ctx context.Context, columns map[string]column) error {
 	var engine sql.NullString
 	if err := s.db.QueryRowContext(ctx, `SELECT engine FROM information_schema.tables`+ofTable, s.config.Table).Scan(&engine); err != nil {
@@ -88,7 +103,7 @@ func (s *Sink) check(ctx context.Context, columns map[string]column) error {
 	if err != nil {
 		return err
 	}
-	keys, problems := s.checkColumns(columns)
+	own, problems := s.checkColumns(columns)
 	problems = append(problems, s.checkUnique(unique, columns)...)
 	if engine.String != "InnoDB" {
 		problems = append(problems, "it is not an InnoDB table, so it has no transactions")
@@ -96,21 +111,29 @@ func (s *Sink) check(ctx context.Context, columns map[string]column) error {
 	if len(problems) > 0 {
 		return fmt.Errorf("%w: %s; alter the table, or name a new one and semel creates it", state.ErrUnusable, strings.Join(problems, "; "))
 	}
-	s.keys.Store(&keys)
+	if s.own.Swap(&own) != nil {
+		return nil
+	}
+	for i, c := range own {
+		if s.reader.Fields[i].Kind == sink.Number && (c.kind == "double" || c.kind == "float") {
+			s.config.Logger.Warn("a MySQL column is a float, which rounds long numbers; to keep every digit, alter it to "+decimalColumn,
+				zap.String("table", s.config.Table), zap.String("column", c.name))
+		}
+	}
 	return nil
 }
 
-func (s *Sink) checkColumns(columns map[string]column) (keys []column, problems []string) {
+func (s *Sink) checkColumns(columns map[string]column) (own []column, problems []string) {
 	others := maps.Clone(columns)
 	for i, field := range s.reader.Fields {
 		c, exists := columns[strings.ToLower(field.Name)]
 		delete(others, c.name)
+		own = append(own, c)
 		switch {
 		case !exists:
 			problems = append(problems, fmt.Sprintf("it has no column %s", field.Name))
 		case i >= len(s.config.Schema.Key):
 		case c.isInteger() || c.kind == "varbinary" || c.isText() && strings.HasSuffix(c.collation, "_bin"):
-			keys = append(keys, c)
 		default:
 			problems = append(problems, fmt.Sprintf("the key column %s would take different keys, such as jfk and JFK, for one, and needs to be a VARCHAR with COLLATE utf8mb4_bin", field.Name))
 		}
@@ -120,7 +143,7 @@ func (s *Sink) checkColumns(columns map[string]column) (keys []column, problems 
 			problems = append(problems, fmt.Sprintf("results have no %s, and that column has no default", name))
 		}
 	}
-	return keys, problems
+	return own, problems
 }
 
 // checkUnique wants a unique key that finds a result's row, and none that finds another's.

@@ -16,8 +16,11 @@ const (
 	boundCharacters = 64
 )
 
+// decimalColumn has 38 digits before the point, and after it all that the server allows beside those.
+const decimalColumn = "DECIMAL(65,27)"
+
 var columnTypes = map[sink.Kind]string{
-	sink.Text: "MEDIUMTEXT", sink.Integer: "BIGINT", sink.Number: "DOUBLE",
+	sink.Text: "MEDIUMTEXT", sink.Integer: "BIGINT", sink.Number: decimalColumn,
 	sink.Boolean: "BOOLEAN", sink.DateTime: "DATETIME", sink.Timestamp: "DATETIME(3)",
 }
 

@@ -87,12 +87,12 @@ type Sink struct {
 	config  Config
 	address string
 	// db is nil if invalid says why.
-	db      *sql.DB
-	invalid error
-	reader  *resultrow.Reader
-	upsert  upsert
-	// keys describes the key columns, once Open has seen them.
-	keys atomic.Pointer[[]column]
+	db               *sql.DB
+	invalid          error
+	reader           *resultrow.Reader
+	upsert, deletion statement
+	// own describes the column of each of the reader's fields, once Open has seen them.
+	own atomic.Pointer[[]column]
 }
 
 var _ sink.Sink = (*Sink)(nil)
@@ -103,7 +103,7 @@ func New(config Config) *Sink {
 	s := &Sink{config: config, reader: resultrow.NewReader(config.Schema)}
 	err := config.Validate()
 	if err == nil {
-		s.upsert, err = newUpsert(config.Table, config.Schema), s.connect()
+		s.upsert, s.deletion, err = newUpsert(config.Table, config.Schema), newDeletion(config.Table, config.Schema), s.connect()
 	}
 	if err != nil {
 		s.invalid = fmt.Errorf("mysql: %w: %w", state.ErrUnusable, err)

@@ -14,15 +14,19 @@ import (
 	"github.com/semel/semel/sink"
 )
 
-// valuesPerStatement is well below the protocol's 65,535.
-const valuesPerStatement = 4096
+const (
+	// valuesPerStatement is well below the protocol's 65,535.
+	valuesPerStatement = 4096
+	// deletionsPerStatement is few enough that the server finds each row by its key.
+	deletionsPerStatement = 64
+)
 
 var errNotOpen = errors.New("the sink is not open")
 
-// upsert is the text of the statement, around its rows.
-type upsert struct{ head, row, tail string }
+// statement is the text around and between some rows.
+type statement struct{ head, row, between, tail string }
 
-func newUpsert(table string, schema sink.Schema) upsert {
+func newUpsert(table string, schema sink.Schema) statement {
 	var columns, updates []string
 	final := quote(sink.FinalField)
 	for i, field := range schema.Fields() {
@@ -40,15 +44,29 @@ func newUpsert(table string, schema sink.Schema) upsert {
 	if len(updates) == 0 {
 		updates = []string{columns[0] + " = " + columns[0]}
 	}
-	return upsert{
-		head: "INSERT INTO " + quote(table) + " (" + strings.Join(columns, ", ") + ") VALUES ",
-		row:  "(?" + strings.Repeat(", ?", len(columns)-1) + ")",
-		tail: " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", "),
+	return statement{
+		between: ", ",
+		head:    "INSERT INTO " + quote(table) + " (" + strings.Join(columns, ", ") + ") VALUES ",
+		row:     "(?" + strings.Repeat(", ?", len(columns)-1) + ")",
+		tail:    " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", "),
 	}
 }
 
-func (u upsert) run(ctx context.Context, conn *sql.Conn, rows [][]any) error {
-	_, err := conn.ExecContext(ctx, u.head+u.row+strings.Repeat(", "+u.row, len(rows)-1)+u.tail, slices.Concat(rows...)...)
+// newDeletion takes a row's identifying values and then, if there are early results, whether it is
+// final. An early result deletes no final one.
+func newDeletion(table string, schema sink.Schema) statement {
+	var conditions []string
+	for _, field := range schema.Fields()[:len(schema.Key)+len(schema.Bounds)] {
+		conditions = append(conditions, quote(field.Name)+" = ?")
+	}
+	if schema.Early {
+		conditions = append(conditions, quote(sink.FinalField)+" <= ?")
+	}
+	return statement{head: "DELETE FROM " + quote(table) + " WHERE ", row: "(" + strings.Join(conditions, " AND ") + ")", between: " OR "}
+}
+
+func (u statement) run(ctx context.Context, conn *sql.Conn, rows [][]any) error {
+	_, err := conn.ExecContext(ctx, u.head+u.row+strings.Repeat(u.between+u.row, len(rows)-1)+u.tail, slices.Concat(rows...)...)
 	return err
 }
 
@@ -65,10 +83,14 @@ func (s *Sink) Apply(ctx context.Context, partition int32, previous, next sink.C
 			}
 			refusals := sink.Refusals{}
 			for first, end := 0, 0; first < len(rows); first = end {
-				for size := 0; end < len(rows) && size < resultrow.MaxSize && (end-first)*len(rows[0]) < valuesPerStatement; end++ {
+				u, most := s.upsert, valuesPerStatement/len(rows[first])
+				if results[first].Delete {
+					u, most = s.deletion, deletionsPerStatement
+				}
+				for size := 0; end < len(rows) && results[end].Delete == results[first].Delete && size < resultrow.MaxSize && end-first <= most; end++ {
 					size += len(results[end].Value)
 				}
-				if err := s.write(ctx, conn, rows[first:end], first, refusals); err != nil {
+				if err := u.write(ctx, conn, rows[first:end], first, refusals); err != nil {
 					return err
 				}
 			}
@@ -101,8 +123,8 @@ func (s *Sink) transact(ctx context.Context, work func(*sql.Conn) error) error {
 }
 
 // write finds the rows that the server refuses by halving. A failed statement leaves no trace.
-func (s *Sink) write(ctx context.Context, conn *sql.Conn, rows [][]any, first int, refusals sink.Refusals) error {
-	err := s.upsert.run(ctx, conn, rows)
+func (u statement) write(ctx context.Context, conn *sql.Conn, rows [][]any, first int, refusals sink.Refusals) error {
+	err := u.run(ctx, conn, rows)
 	if !blamesRow(err) {
 		return err
 	}
@@ -111,10 +133,10 @@ func (s *Sink) write(ctx context.Context, conn *sql.Conn, rows [][]any, first in
 		return nil
 	}
 	half := len(rows) / 2
-	if err := s.write(ctx, conn, rows[:half], first, refusals); err != nil {
+	if err := u.write(ctx, conn, rows[:half], first, refusals); err != nil {
 		return err
 	}
-	return s.write(ctx, conn, rows[half:], first+half, refusals)
+	return u.write(ctx, conn, rows[half:], first+half, refusals)
 }
 
 // blamesRow is true of bad data (SQLSTATE 22), a broken constraint (23) and a trigger's veto (45),
@@ -127,14 +149,14 @@ func blamesRow(err error) bool {
 }
 
 func (s *Sink) rows(results []sink.Result) ([][]any, error) {
-	keys := s.keys.Load()
-	if keys == nil {
+	columns := s.own.Load()
+	if columns == nil {
 		return nil, errNotOpen
 	}
 	rows, refusals := make([][]any, len(results)), sink.Refusals{}
 	for i, result := range results {
 		var err error
-		if rows[i], err = s.row(result.Value, *keys); err != nil {
+		if rows[i], err = s.row(result, *columns); err != nil {
 			refusals[i] = err
 		}
 	}
@@ -144,8 +166,8 @@ func (s *Sink) rows(results []sink.Result) ([][]any, error) {
 	return rows, nil
 }
 
-func (s *Sink) row(result []byte, keys []column) ([]any, error) {
-	values, err := s.reader.Read(result)
+func (s *Sink) row(result sink.Result, columns []column) ([]any, error) {
+	values, err := s.reader.Read(result.Value)
 	if err != nil {
 		return nil, err
 	}
@@ -153,20 +175,25 @@ func (s *Sink) row(result []byte, keys []column) ([]any, error) {
 	for i, value := range values {
 		switch field := s.reader.Fields[i]; {
 		case !value.Present:
-		case i < len(keys):
-			row[i], err = value.Text, keys[i].keepsApart(value.Text)
+		case i < len(s.config.Schema.Key):
+			row[i], err = value.Text, columns[i].keepsApart(value.Text)
 		case field.Kind == sink.Timestamp:
 			var t time.Time
 			t, err = time.Parse(time.RFC3339, value.Text)
 			row[i] = t.UTC().Format("2006-01-02 15:04:05.999")
 		case field.Kind == sink.Boolean && (value.Text == "true" || value.Text == "false"):
 			row[i] = value.Text == "true"
+		case !result.Delete:
+			row[i], err = value.Text, columns[i].keepsDigits(value.Text)
 		default:
 			row[i] = value.Text
 		}
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", s.reader.Fields[i].Name, err)
 		}
+	}
+	if result.Delete {
+		row = slices.Delete(row, s.reader.Identifying, s.reader.Identifying+len(s.config.Schema.Values))
 	}
 	return row, nil
 }

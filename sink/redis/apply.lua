@@ -1,5 +1,5 @@
 -- KEYS: the checkpoint, then a hash for each result. After the fixed arguments, each result has:
--- whether it is early; a count; and that many names and values.
+-- whether it is early; a count; and that many names and values. A result with none deletes its hash.
 local expected, replacement, ttl, final = unpack(ARGV, 1, 4)
 if (redis.call('GET', KEYS[1]) or '') ~= expected then return {-1} end
 
@@ -18,7 +18,7 @@ for i = 2, #KEYS do
   local is_early, count = ARGV[at] == '1', tonumber(ARGV[at + 1])
   if not is_early or redis.call('HGET', KEYS[i], final) ~= 'true' then
     redis.call('DEL', KEYS[i])
-    redis.call('HSET', KEYS[i], unpack(ARGV, at + 2, at + 1 + count))
+    if count > 0 then redis.call('HSET', KEYS[i], unpack(ARGV, at + 2, at + 1 + count)) end
     if ttl ~= '0' then redis.call('PEXPIRE', KEYS[i], ttl) end
   end
   at = at + 2 + count

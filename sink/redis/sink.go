@@ -135,7 +135,7 @@ func (s *Sink) Apply(ctx context.Context, partition int32, previous, next sink.C
 			refusals[i] = err
 			continue
 		}
-		keys, args = append(keys, key), s.appendHash(args, row)
+		keys, args = append(keys, key), s.appendHash(args, row, result.Delete)
 	}
 	if len(refusals) > 0 {
 		return refusals
@@ -155,11 +155,11 @@ func (s *Sink) Apply(ctx context.Context, partition int32, previous, next sink.C
 	return refusals
 }
 
-func (s *Sink) appendHash(args []any, row []resultrow.Value) []any {
+func (s *Sink) appendHash(args []any, row []resultrow.Value, deletes bool) []any {
 	args = append(args, s.reader.IsEarly(row), 0)
 	start := len(args)
 	for i, value := range row {
-		if value.Present {
+		if value.Present && !deletes {
 			args = append(args, s.reader.Fields[i].Name, value.Text)
 		}
 	}

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
+	"strings"
 
 	"github.com/cockroachdb/apd/v3"
 )
@@ -146,6 +148,13 @@ func (n Number) Places() int {
 		return n.places
 	}
 	return max(0, -int(n.widened().Exponent))
+}
+
+// Parts returns the number as digits × 10^exponent, with no exponent above zero.
+func (n Number) Parts() (digits *big.Int, exponent int64) {
+	text := n.widened().Text('f')
+	digits, _ = new(big.Int).SetString(strings.Replace(text, ".", "", 1), 10) // apd wrote the text.
+	return digits, int64(-n.Places())
 }
 
 // Int64 returns false for a number that has a fraction, or is too large.

@@ -5,16 +5,19 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/big"
 	"strconv"
+
+	"github.com/semel/semel/internal/base/decimal"
 )
 
 // The first byte of an encoded number. A missing one is empty.
 const (
 	integer = 'i'
 	float   = 'f'
-	decimal = 'd'
+	long    = 'd'
 )
 
 // AppendInt adds the input of Sum or Extreme for a whole number.
@@ -27,6 +30,27 @@ func AppendFloat(dst []byte, f float64) []byte {
 		return AppendInt(dst, int64(f))
 	}
 	return binary.BigEndian.AppendUint64(append(dst, float), math.Float64bits(f))
+}
+
+// AppendDecimal adds the input of Sum or Extreme for any number. One that a float prints as is stored as that.
+func AppendDecimal(dst []byte, n decimal.Number) []byte {
+	if whole, ok := n.Int64(); ok {
+		return AppendInt(dst, whole)
+	}
+	if f, same := n.Float64(); same {
+		return AppendFloat(dst, f)
+	}
+	digits, exponent := n.Parts()
+	return appendDecimal(dst, digits, exponent)
+}
+
+// toDecimal decodes any number.
+func toDecimal(number []byte) (decimal.Number, error) {
+	text, err := new(Sum).Result(number)
+	if err != nil {
+		return decimal.Number{}, err
+	}
+	return decimal.Parse(text)
 }
 
 func parseInt(number []byte) (int64, bool) {
@@ -56,16 +80,25 @@ func (e Extreme) Add(dst, accumulator, input []byte, _ Cells) ([]byte, error) {
 	if len(accumulator) == 0 || len(input) == 0 {
 		return append(append(dst, accumulator...), input...), nil
 	}
-	a, okA := parseComparable(input)
-	b, okB := parseComparable(accumulator)
-	if !okA || !okB {
+	order, err := compare(input, accumulator)
+	if err != nil {
 		return nil, ErrDamaged
 	}
 	// The bytes break a tie, so that the order of the records does not.
-	if cmp.Or(cmp.Compare(a.rounded, b.rounded), cmp.Compare(a.rest, b.rest), bytes.Compare(input, accumulator)) == e.Sign {
+	if cmp.Or(order, bytes.Compare(input, accumulator)) == e.Sign {
 		return append(dst, input...), nil
 	}
 	return append(dst, accumulator...), nil
+}
+
+func compare(a, b []byte) (int, error) {
+	x, okX := parseComparable(a)
+	if y, okY := parseComparable(b); okX && okY {
+		return cmp.Or(cmp.Compare(x.rounded, y.rounded), cmp.Compare(x.rest, y.rest)), nil
+	}
+	first, errA := toDecimal(a)
+	second, errB := toDecimal(b)
+	return first.Cmp(second), cmp.Or(errA, errB)
 }
 
 // split is a number as the nearest float, and what that leaves out of a large integer.
@@ -96,12 +129,15 @@ func (Extreme) Result(accumulator []byte) ([]byte, error) {
 	if f, ok := parseFloat(accumulator); ok {
 		return json.Marshal(f)
 	}
-	return nil, ErrDamaged
+	return new(Sum).Result(accumulator)
 }
 
 // Sum adds numbers as the decimals that they print as, without rounding, so that the order of the
 // records does not change the result.
 type Sum struct {
+	// Limited refuses an input that would take the sum past decimal.MaxDigits.
+	Limited bool
+
 	total, term  scaled
 	power, spare big.Int
 	text         []byte
@@ -113,14 +149,36 @@ type scaled struct {
 	exponent int64
 }
 
-// maxExponent is beyond that of any float.
-const maxExponent = 400
+// MaxPlaces is the most digits that a number may have after its point. It is beyond those of any float.
+const MaxPlaces = 400
 
 // Want implements Method.
 func (*Sum) Want(Cells, []byte) {}
 
 // Add implements Method.
 func (s *Sum) Add(dst, accumulator, input []byte, _ Cells) ([]byte, error) {
+	sum, err := s.add(dst, accumulator, input)
+	// A sum that an earlier release took past the limit carries on.
+	if err == nil && s.Limited && !fits(sum[len(dst):]) && fits(accumulator) {
+		return nil, fmt.Errorf("the window's sum cannot take this record: %w", decimal.ErrDigits)
+	}
+	return sum, err
+}
+
+func fits(number []byte) bool {
+	// Integers and floats were checked as inputs, and so few bytes hold fewer than 38 digits.
+	const surelyFits = 16
+	if len(number) == 0 || number[0] != long {
+		return true
+	}
+	if exponent, _ := binary.Varint(number[1:]); exponent <= 0 && len(number) <= surelyFits {
+		return true
+	}
+	n, err := toDecimal(number)
+	return err == nil && n.Fits()
+}
+
+func (s *Sum) add(dst, accumulator, input []byte) ([]byte, error) {
 	b, wholeInput := parseInt(input)
 	if len(accumulator) == 0 || len(input) == 0 {
 		return append(append(dst, accumulator...), input...), nil
@@ -141,7 +199,7 @@ func (s *Sum) Add(dst, accumulator, input []byte, _ Cells) ([]byte, error) {
 }
 
 func appendDecimal(dst []byte, digits *big.Int, exponent int64) []byte {
-	dst = append(binary.AppendVarint(append(dst, decimal), exponent), byte(digits.Sign()+1))
+	dst = append(binary.AppendVarint(append(dst, long), exponent), byte(digits.Sign()+1))
 	from := len(dst)
 	dst = append(dst, make([]byte, (digits.BitLen()+7)/8)...)
 	digits.FillBytes(dst[from:])
@@ -159,7 +217,7 @@ func (s *Sum) parse(into *scaled, number []byte) bool {
 		return true
 	}
 	exponent, size := binary.Varint(number[1:])
-	if number[0] != decimal || size <= 0 || len(number) < size+2 || exponent < -maxExponent || exponent > maxExponent {
+	if number[0] != long || size <= 0 || len(number) < size+2 || exponent < -MaxPlaces || exponent > MaxPlaces {
 		return false
 	}
 	into.exponent = exponent

@@ -101,7 +101,7 @@ func (s *slidingSum) add(dst, a, b []byte, sign int64) ([]byte, error) {
 		}
 		sumB = s.negated
 	}
-	return s.sum.Add(binary.AppendVarint(dst, count), sumA, sumB, nil)
+	return s.sum.add(binary.AppendVarint(dst, count), sumA, sumB)
 }
 
 func (*slidingSum) Accumulator(total []byte) ([]byte, error) {

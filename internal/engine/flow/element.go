@@ -36,7 +36,7 @@ type Element struct {
 	Record *engine.Record
 	// made then renders the value, for a dead letter.
 	made func() []byte
-	// original is Record as it was before a step changed its key, for a dead letter.
+	// original is Record as it was before a step changed its key or headers, for a dead letter.
 	original *engine.Record
 	Origin   engine.Origin
 	// Time is the event time.
@@ -48,7 +48,27 @@ type Element struct {
 	// itemOnly says that the source record's value was left behind at a repartition topic, because
 	// several items were made from it. Record then holds this item.
 	itemOnly bool
+	// Tombstone marks a null record on its way past every step. Its value is the zero one.
+	Tombstone bool
 }
+
+// earlyResult stands in Record.Timestamp of a window's result that a later one will replace. Such a
+// record has no other use for the field, which crosses a repartition topic in every format.
+const earlyResult = -2
+
+// IsEarly reports whether the element comes from a window's result that a later one will replace.
+func (e *Element) IsEarly() bool { return e.Origin.Offset < 0 && e.Record.Timestamp == earlyResult }
+
+// Source returns the source record's value, or nil if there is none or it was left behind.
+func (e *Element) Source() []byte {
+	if e.itemOnly || e.Origin.Offset < 0 {
+		return nil
+	}
+	return e.Record.Value
+}
+
+// Decode fills a value from bytes that came with an element.
+type Decode[T any] func(e *Element, now int64, data []byte, into *T) error
 
 // lacksSource is false for a value that a later step made by itself, which has no source to lack.
 func (e *Element) lacksSource() bool { return e.itemOnly && e.Origin.Offset >= 0 }

@@ -32,8 +32,11 @@ func NewProbe(plan *engine.Plan, source int, attach func(*Task)) engine.Probe {
 func (t *Task) Probing() bool { return t.probe != nil }
 
 func (r *runner[In, Out]) probe(e *Element, value In) {
+	if e.Tombstone {
+		return
+	}
 	r.keys = r.keys[:0]
-	q := queued[In]{value: value}
+	q := queued[In]{element: *e, value: value}
 	if err := r.call.task.Try(&r.site, e, func() error { return r.identify(&q) }); err != nil {
 		r.call.task.Refuse(e, MissingKey, err)
 	} else if !q.sampledOut {

@@ -16,9 +16,9 @@ type Crossing[T any] struct {
 	To int
 	// Encode is nil if DecodeSource, which is by stage, gives the value back from the source record.
 	Encode       Encode[T]
-	Decode       func(data []byte, into *T) error
-	DecodeSource []func(data []byte, into *T) error
-	// KeepSource says that a sink further on writes the source record, so every item must carry it.
+	Decode       Decode[T]
+	DecodeSource []Decode[T]
+	// KeepSource says that a step further on needs the source record, so every item must carry it.
 	KeepSource bool
 }
 
@@ -60,6 +60,9 @@ func (d Stateful[In, Out]) AttachSender(t *Task, at Place, crossing Crossing[In]
 		return err == nil
 	})
 	return queueing(t, func(e *Element, value In) {
+		if r.skips(e) {
+			return
+		}
 		c := crosser{value: value}
 		if encoder != nil {
 			c.encoded, c.err = encoder.run(e, value)
@@ -118,7 +121,7 @@ func (t *Task) findSource(v *envelope) int {
 var errStepsChanged = errors.New("the steps before the repartition topic changed while this record was in it")
 
 func (c Crossing[T]) deliver(t *Task, site *Site, v *envelope, value *T, next Receiver[T]) {
-	var decode func([]byte, *T) error
+	var decode Decode[T]
 	if source := t.findSource(v); v.kind == madeValue {
 		decode = c.Decode
 	} else if source >= 0 && source < len(c.DecodeSource) {
@@ -126,7 +129,7 @@ func (c Crossing[T]) deliver(t *Task, site *Site, v *envelope, value *T, next Re
 	}
 	err := errStepsChanged
 	if decode != nil {
-		err = t.Try(site, &v.element, func() error { return decode(v.value, value) })
+		err = t.Try(site, &v.element, func() error { return decode(&v.element, t.Now, v.value, value) })
 	}
 	if err != nil {
 		t.Refuse(&v.element, Malformed, err)

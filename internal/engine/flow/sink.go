@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/semel/semel/internal/engine"
@@ -26,23 +27,6 @@ func (s *Scratch) Lend() []byte {
 
 // Fit makes the buffer large enough for the next value of that size.
 func (s *Scratch) Fit(size int) { s.room = slices.Grow(s.room, size) }
-
-// encoding returns a receiver that encodes each value at once, before another branch can change it.
-// Write gets the bytes when the record's turn comes. If encode is nil, so are they.
-func encoding[T any](t *Task, site *Site, reason string, encode Encode[T], write func(*Element, []byte) bool) Receiver[T] {
-	next := deferred(t, write)
-	if encode == nil {
-		return func(e *Element, _ T) { next(e, nil) }
-	}
-	encoder := newEncoder(t, site, encode)
-	return func(e *Element, value T) {
-		if encoded, err := encoder.run(e, value); err != nil {
-			t.Refuse(e, reason, err)
-		} else {
-			next(e, encoded)
-		}
-	}
-}
 
 type encoder[T any] struct {
 	task    *Task
@@ -77,30 +61,107 @@ func (c *encoder[T]) run(e *Element, value T) (encoded []byte, err error) {
 	return c.kept[from:], nil
 }
 
-// Sink returns a receiver that writes to a sink. A nil encode passes on the source record's bytes.
-func Sink[T any](t *Task, sink int, encode Encode[T]) Receiver[T] {
+// Stamp says which Kafka timestamp a sink writes.
+type Stamp int
+
+// The time of writing, the source record's timestamp, or the event time.
+const (
+	StampNow Stamp = iota
+	StampSource
+	StampEvent
+)
+
+// Sink says how values are written to a topic.
+type Sink[T any] struct {
+	// Index is in Plan.Sinks, or ResultsTopic.
+	Index int
+	// Encode is nil to pass on the source record's bytes.
+	Encode Encode[T]
+	// Deletes, if set, picks the values that remove their key or row.
+	Deletes func(*Element, T) (bool, error)
+	Stamp   Stamp
+}
+
+// encoded is a value that waits for its record's turn.
+type encoded struct {
+	bytes   []byte
+	deletes bool
+}
+
+// Attach returns a receiver that encodes each value at once, before another branch can change it.
+func (s Sink[T]) Attach(t *Task) Receiver[T] {
 	site := &Site{"the results sink"}
-	if sink != ResultsTopic {
-		site.Name = "sink " + t.plan.Sinks[sink]
+	if s.Index != ResultsTopic {
+		site.Name = "sink " + t.plan.Sinks[s.Index]
 	}
-	var out engine.Record
-	return encoding(t, site, SinkRefused, encode, func(e *Element, encoded []byte) bool {
-		out.Key, out.Value, out.Headers = e.Record.Key, encoded, e.Record.Headers
-		if encode == nil {
-			out.Value = e.Record.Value
-		}
-		t.pace.count(sizeOf(&out))
+	w := &sinkWriter{task: t, index: s.Index, stamp: s.Stamp, original: s.Encode == nil}
+	write, encoder := deferred(t, w.write), newEncoder(t, site, s.Encode)
+	return func(e *Element, value T) {
 		var err error
-		if sink == ResultsTopic {
-			err = t.config.Output.Result(&out, e.Origin)
-		} else {
-			err = t.config.Output.Emit(sink, &out, e.Origin)
+		v := encoded{deletes: e.Tombstone}
+		if s.Deletes != nil && !e.Tombstone {
+			err = t.Try(site, e, func() (err error) {
+				v.deletes, err = s.Deletes(e, value)
+				return err
+			})
+		}
+		// A database finds the row to delete by its value, and Kafka by its key alone.
+		if err == nil && s.Encode != nil && !e.Tombstone && (!v.deletes || s.Index == ResultsTopic) {
+			v.bytes, err = encoder.run(e, value)
 		}
 		if err != nil {
-			t.Refuse(e, TooLarge, err)
+			t.Refuse(e, SinkRefused, err)
+		} else {
+			write(e, v)
 		}
-		return err == nil
-	})
+	}
+}
+
+type sinkWriter struct {
+	task     *Task
+	index    int
+	stamp    Stamp
+	original bool
+	out      engine.Record
+}
+
+func (w *sinkWriter) write(e *Element, v encoded) bool {
+	t, out := w.task, &w.out
+	out.Key, out.Value, out.Headers, out.Timestamp = e.Record.Key, v.bytes, e.Record.Headers, -1
+	if w.original {
+		out.Value = e.Record.Value
+	}
+	var err error
+	switch {
+	case w.stamp == StampSource && e.Origin.Offset >= 0:
+		out.Timestamp = e.Record.Timestamp
+	case w.stamp == StampEvent && e.Time < 0:
+		err = Refusef(SinkRefused, "the event time %s is before 1970, and no Kafka timestamp is", FormatTime(e.Time))
+	case w.stamp == StampEvent:
+		out.Timestamp = e.Time
+	}
+	switch {
+	case w.index == ResultsTopic && v.deletes:
+		out.Value, out.Headers = nil, []engine.Header{{Key: engine.DeleteHeader, Value: out.Value}}
+	case v.deletes && out.Key == nil && !e.Tombstone:
+		err = Refusef(SinkRefused, "a tombstone with no Kafka key deletes nothing; give the record a key")
+	case v.deletes:
+		out.Value = nil
+	}
+	if len(out.Headers) > 0 && !bytes.Equal(out.Value, e.Source()) {
+		out.Headers = without(out.Headers, engine.ValueSchemaHeader)
+	}
+	switch t.pace.count(sizeOf(out)); {
+	case err != nil:
+	case w.index == ResultsTopic:
+		err = t.config.Output.Result(out, e.Origin)
+	default:
+		err = t.config.Output.Emit(w.index, out, e.Origin)
+	}
+	if err != nil {
+		t.Refuse(e, TooLarge, err)
+	}
+	return err == nil
 }
 
 func sizeOf(r *engine.Record) int {
@@ -109,30 +170,4 @@ func sizeOf(r *engine.Record) int {
 		size += len(h.Key) + len(h.Value)
 	}
 	return size
-}
-
-// WithKey returns a receiver that passes values on under another Kafka key. AppendKey gives that as
-// a record key.
-func WithKey[T any](t *Task, site *Site, appendKey func(dst []byte, value T) ([]byte, error), next Receiver[T]) Receiver[T] {
-	records := NewSlots[engine.Record](t)
-	var rekeyed Element
-	var key []byte
-	return func(e *Element, value T) {
-		err := t.Try(site, e, func() (err error) {
-			key, err = appendKey(key[:0], value)
-			return err
-		})
-		if err != nil {
-			t.Refuse(e, MissingKey, err)
-			return
-		}
-		rekeyed = *e
-		if rekeyed.original == nil {
-			rekeyed.original = e.Record
-		}
-		rekeyed.Record = records.Next()
-		*rekeyed.Record = *e.Record
-		rekeyed.Record.Key = kafkaKey(key)
-		next(&rekeyed, value)
-	}
 }

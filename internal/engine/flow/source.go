@@ -16,44 +16,70 @@ const (
 	maxEventTime = 253402300800000 - 1
 )
 
+// Nulls says what becomes of a record whose value is null.
+type Nulls int
+
+// A null record is a dead letter, is left out, goes on as an Element.Tombstone, or is given to Decode.
+const (
+	RefuseNulls Nulls = iota
+	SkipNulls
+	PassNulls
+	DecodeNulls
+)
+
 // Source says how a source topic's records become values.
 type Source[T any] struct {
-	Decode func(data []byte, into *T) error
-	// EventTime is nil for the Kafka timestamp.
-	EventTime func(T) (int64, error)
-	// KeyText, if set, appends the field that the Kafka key must equal.
-	KeyText func(dst []byte, value T) ([]byte, error)
-	KeyName string
+	Decode Decode[T]
+	Nulls  Nulls
+	// EventTime is nil for the Kafka timestamp. Its times differ for a local time that occurs twice.
+	EventTime func(T) (earlier, later int64, err error)
+	// KeyText, if set, appends the field that the Kafka key must equal, once DecodeKey has read that.
+	KeyText   func(dst []byte, value T) ([]byte, error)
+	DecodeKey func(dst, key, schemaID []byte) ([]byte, error)
+	KeyName   string
 	// MaxFuture is negative if every event time is trusted.
 	MaxFuture     int64
 	MaxRecordSize int
 }
 
+// errNextBatch says that a record cannot be read until those before it have moved stream time.
+var errNextBatch = errors.New("the record waits for the next batch")
+
 type sourceReader[T any] struct {
 	Source[T]
-	task    *Task
-	element Element
-	keyText []byte
+	task                *Task
+	stage               *stage
+	element             Element
+	keyText, decodedKey []byte
 }
 
 // Attach makes the source the input of a stage. Downstream attaches what follows it.
 func (s Source[T]) Attach(t *Task, stage int, downstream func(Place) Receiver[T]) {
 	at := t.stages[stage]
 	next, slots := downstream(Place{stage: at}), NewSlots[T](t)
-	reader := &sourceReader[T]{Source: s, task: t}
+	reader := &sourceReader[T]{Source: s, task: t, stage: at}
 	site := &Site{"source " + at.topic}
 	at.read = func(r *engine.Record) (input, error) {
 		e, value := &reader.element, slots.Next()
 		*e = Element{Record: r, Origin: engine.Origin{Topic: at.topic, Partition: t.config.Partition, Offset: r.Offset}, Seen: state.BeforeTime}
+		if r.Value == nil && (s.Nulls == SkipNulls || s.Nulls == PassNulls) {
+			if e.Time, e.Tombstone = reader.timestamp(r), true; s.Nulls == PassNulls {
+				next(e, *new(T))
+			}
+			return input{time: state.BeforeTime}, nil
+		}
 		var movesTo int64
 		err := t.Try(site, e, func() (err error) {
 			movesTo, err = reader.read(r, value)
 			return err
 		})
-		if err != nil {
-			t.Refuse(e, Malformed, err)
-		} else {
+		switch {
+		case err == nil:
 			next(e, *value)
+		case errors.Is(err, errNextBatch):
+			return input{}, err
+		default:
+			t.Refuse(e, Malformed, err)
 		}
 		return input{time: movesTo}, nil
 	}
@@ -61,23 +87,26 @@ func (s Source[T]) Attach(t *Task, stage int, downstream func(Place) Receiver[T]
 
 // read decodes and checks a record, and returns the stream time that it vouches for.
 func (s *sourceReader[T]) read(r *engine.Record, value *T) (int64, error) {
-	if r.Value == nil {
-		return 0, errors.New("the value is null")
+	if r.Value == nil && s.Nulls != DecodeNulls {
+		return 0, errors.New("the value is null, which is a tombstone; set source.tombstones to skip or pass")
 	}
 	if len(r.Value) > s.MaxRecordSize {
 		return 0, Refusef(TooLarge, "the value has %d bytes, and max_record_size is %d", len(r.Value), s.MaxRecordSize)
 	}
-	if err := s.Decode(r.Value, value); err != nil {
+	eventTime := s.timestamp(r)
+	arrival := min(eventTime, s.task.Now)
+	s.element.Time = eventTime
+	if err := s.Decode(&s.element, s.task.Now, r.Value, value); err != nil {
 		return 0, err
 	}
-	eventTime, arrival := s.task.Now, s.task.Now
-	if r.Timestamp >= 0 {
-		eventTime, arrival = r.Timestamp, min(r.Timestamp, arrival)
-	}
 	if s.EventTime != nil {
-		var err error
-		if eventTime, err = s.EventTime(*value); err != nil {
+		earlier, later, err := s.EventTime(*value)
+		if err != nil {
 			return 0, Because(BadTime, err)
+		}
+		// Stream time at this record lies between the stage's time and its reach.
+		if eventTime = nearer(earlier, later, s.stage.time); eventTime != nearer(earlier, later, s.stage.reach) {
+			return 0, errNextBatch
 		}
 	}
 	switch {
@@ -90,12 +119,27 @@ func (s *sourceReader[T]) read(r *engine.Record, value *T) (int64, error) {
 			FormatTime(eventTime), time.Duration(s.MaxFuture)*time.Millisecond, FormatTime(arrival))
 	}
 	s.element.Time = eventTime
-	return min(eventTime, arrival), s.checkKey(r.Key, *value)
+	return min(eventTime, arrival), s.checkKey(r, *value)
+}
+
+// timestamp is the record's, or the present if it has none.
+func (s *sourceReader[T]) timestamp(r *engine.Record) int64 {
+	if r.Timestamp < 0 {
+		return s.task.Now
+	}
+	return r.Timestamp
+}
+
+func nearer(earlier, later, streamTime int64) int64 {
+	if streamTime > earlier+(later-earlier)/2 {
+		return later
+	}
+	return earlier
 }
 
 // checkKey lets a record without the field pass: a filter may drop it, and any step that relies on
 // the field refuses it.
-func (s *sourceReader[T]) checkKey(key []byte, value T) error {
+func (s *sourceReader[T]) checkKey(r *engine.Record, value T) error {
 	if s.KeyText == nil || s.task.Probing() {
 		return nil
 	}
@@ -106,14 +150,25 @@ func (s *sourceReader[T]) checkKey(key []byte, value T) error {
 	if present := err == nil && len(text) > 0; !present {
 		return nil
 	}
-	if s.keyText = text; bytes.Equal(key, text) {
+	key := r.Key
+	s.keyText = text
+	if s.DecodeKey != nil && key != nil {
+		if key, err = s.DecodeKey(s.decodedKey[:0], key, r.Header(engine.KeySchemaHeader)); err != nil {
+			return Because(KeyMismatch, err)
+		}
+		s.decodedKey = key
+	}
+	if bytes.Equal(key, text) {
 		return nil
 	}
-	shown := "null"
+	shown, cure := "null", "key the topic by that field"
 	if key != nil {
 		shown = fmt.Sprintf("%.100q", key)
 	}
-	return Refusef(KeyMismatch, "the Kafka key is %s, and %s is %.100q; key the topic by that field, or remove keyed_by", shown, s.KeyName, text)
+	if s.DecodeKey == nil && len(key) > 0 && (key[0] < ' ' || key[0] == '{' || key[0] == '"') {
+		cure = "say in source.key.format how the key is written"
+	}
+	return Refusef(KeyMismatch, "the Kafka key is %s, and %s is %.100q; %s, or remove keyed_by", shown, s.KeyName, text, cure)
 }
 
 // FormatTime renders Unix milliseconds for a message.

@@ -13,6 +13,8 @@ type stage struct {
 	topic    string
 	isSource bool
 	time     int64
+	// reach is, in a first pass, how far the records so far may move a source's time.
+	reach int64
 	// read is the first pass over one record. It is nil if the topic lacks the task's partition.
 	read   func(*engine.Record) (input, error)
 	inputs []input

@@ -32,6 +32,8 @@ type output[Out any] struct {
 	time  int64
 	// own says that the value stands for no single source record.
 	own bool
+	// early says that a later value will replace it.
+	early bool
 }
 
 // reset forgets all that the call did. It also mends what a panic left half done.
@@ -42,21 +44,23 @@ func (c *Call[Out]) reset() {
 
 // Emit passes a value on in place of the current record.
 func (c *Call[Out]) Emit(value Out) {
-	c.outputs = append(c.outputs, output[Out]{value, c.Element.Time, c.inTimer})
+	c.outputs = append(c.outputs, output[Out]{value: value, time: c.Element.Time, own: c.inTimer})
 }
 
-// EmitResult passes on a value that stands for the current key as a whole.
-func (c *Call[Out]) EmitResult(value Out, eventTime int64) {
-	c.outputs = append(c.outputs, output[Out]{value, eventTime, true})
+// EmitResult passes on a value that stands for the current key as a whole. An early one is to be replaced.
+func (c *Call[Out]) EmitResult(value Out, eventTime int64, early bool) {
+	c.outputs = append(c.outputs, output[Out]{value, eventTime, true, early})
 }
 
 // Stateful defines a stateful step.
 type Stateful[In, Out any] struct {
 	Name string
 	// AppendKey adds a value's record key to dst.
-	AppendKey   func(dst []byte, value In) ([]byte, error)
+	AppendKey   func(dst []byte, e *Element, now int64, value In) ([]byte, error)
 	NewOperator func(*Call[Out]) Operator[In]
 	HasTimers   bool
+	// SkipsEarly leaves out the early results of a window upstream.
+	SkipsEarly bool
 	// Hold is how far the step's results may lie behind its stream time.
 	Hold int64
 	// Share is the part of all keys that the step takes. It only checks the records of the others.
@@ -142,7 +146,7 @@ func (r *runner[In, Out]) clear() {
 // identify computes the key of an item.
 func (r *runner[In, Out]) identify(q *queued[In]) error {
 	from := len(r.keys)
-	keys, err := r.AppendKey(append(r.keys, r.Name...), q.value)
+	keys, err := r.AppendKey(append(r.keys, r.Name...), &q.element, r.call.task.Now, q.value)
 	if err != nil {
 		return Because(MissingKey, err)
 	}
@@ -160,8 +164,12 @@ func (r *runner[In, Out]) identify(q *queued[In]) error {
 func (r *runner[In, Out]) enqueue(e *Element, value In) {
 	r.queue = append(r.queue, queued[In]{element: *e, value: value})
 	r.call.task.pace.count(0)
-	r.admit(&r.queue[len(r.queue)-1], r.call.step.time, false)
+	if !e.Tombstone && !r.skips(e) {
+		r.admit(&r.queue[len(r.queue)-1], r.call.step.time, false)
+	}
 }
+
+func (r *runner[In, Out]) skips(e *Element) bool { return r.SkipsEarly && e.IsEarly() }
 
 // admit finds an item's key and prepares it, or else sets its refusal.
 func (r *runner[In, Out]) admit(q *queued[In], streamTime int64, admitting bool) {
@@ -198,7 +206,9 @@ func (r *runner[In, Out]) drain() {
 func (r *runner[In, Out]) run(q *queued[In]) (accepted bool) {
 	c, err := &r.call, q.refusal
 	switch {
-	case err != nil:
+	case err != nil || r.skips(&q.element):
+	case q.element.Tombstone:
+		c.outputs = append(c.outputs, output[Out]{time: q.element.Time})
 	case q.sampledOut:
 		err = c.task.Try(&r.site, &q.element, func() error { return r.prepare(q, c.step.time, true) })
 		c.reset()
@@ -225,7 +235,7 @@ func (r *runner[In, Out]) finish(e *Element, err error) bool {
 	}
 	if err != nil {
 		if c.inTimer {
-			e.Record = &engine.Record{Key: kafkaKey(c.Key)}
+			e.Record = &engine.Record{Key: KafkaKey(c.Key)}
 		}
 		c.task.deadLetter(e, Because(Expression, err))
 	}
@@ -263,15 +273,17 @@ func (r *runner[In, Out]) emit(e *Element) {
 		next.Time, next.Watermark = out.time, c.step.outputTime()
 		next.Seen = max(heldBack(e.Seen, r.Hold), next.Watermark)
 		if out.own {
-			next.Record, next.made, next.original = &engine.Record{Key: kafkaKey(c.Key)}, renderer(out.value), nil
-			next.Origin = r.noOrigin()
+			next.Record, next.made, next.original = &engine.Record{Key: KafkaKey(c.Key)}, renderer(out.value), nil
+			if next.Origin = r.noOrigin(); out.early {
+				next.Record.Timestamp = earlyResult
+			}
 		}
 		r.next(next, out.value)
 	}
 }
 
-// kafkaKey is the text of a key with one part, and a JSON array of the parts of any other.
-func kafkaKey(key []byte) []byte {
+// KafkaKey is the text of a key with one part, and a JSON array of the parts of any other.
+func KafkaKey(key []byte) []byte {
 	parts := statekey.Split(key)
 	if len(parts) == 1 {
 		return []byte(parts[0])

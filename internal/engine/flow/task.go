@@ -137,7 +137,7 @@ func (t *Task) deadLetter(e *Element, r *engine.Refusal) {
 	}
 	record := e.record()
 	if e.original != nil {
-		record = &engine.Record{Key: e.original.Key, Value: record.Value, Headers: record.Headers, Timestamp: record.Timestamp, Offset: record.Offset}
+		record = &engine.Record{Key: e.original.Key, Value: record.Value, Headers: e.original.Headers, Timestamp: record.Timestamp, Offset: record.Offset}
 	}
 	t.pace.count(sizeOf(record))
 	detail := r.Error()
@@ -248,10 +248,13 @@ func (t *Task) Process(stageIndex int, records []engine.Record, now int64) (int,
 func (t *Task) collect(s *stage, records []engine.Record) error {
 	t.collecting = true
 	defer func() { t.collecting = false }()
-	s.inputs = s.inputs[:0]
+	s.inputs, s.reach = s.inputs[:0], s.time
 	for i := range records {
 		from := len(t.actions)
 		in, err := s.read(&records[i])
+		if errors.Is(err, errNextBatch) {
+			break
+		}
 		if errors.Is(t.err, engine.ErrUnavailable) {
 			// This pass has changed nothing, so the task can be given the same records again.
 			err, t.err = t.err, nil
@@ -262,7 +265,7 @@ func (t *Task) collect(s *stage, records []engine.Record) error {
 		if refusal := t.dropIfPanicked(from); refusal != nil {
 			t.refuse(&t.panickedOn, refusal)
 		}
-		in.actionsEnd = len(t.actions)
+		in.actionsEnd, s.reach = len(t.actions), max(s.reach, in.time)
 		if s.inputs = append(s.inputs, in); t.pace.enough() {
 			break
 		}

@@ -15,21 +15,46 @@ type Span struct {
 // Contains reports whether t is in the span.
 func (s Span) Contains(t int64) bool { return s.Start <= t && t < s.End }
 
+// LongestMonth stands for a month where a length is needed.
+const LongestMonth = 31 * day
+
+// Monday is the Offset of weeks: the Unix epoch was on a Thursday.
+const Monday = 4 * day
+
 // Windows is the shape of a step's windows.
 type Windows struct {
 	Size, Every, Grace int64
-	// Zone aligns the windows if Size and Every are whole days. Others count from the Unix epoch.
-	Zone *time.Location
+	// Months says that Size and Every count months, each as a LongestMonth.
+	Months bool
+	// Offset shifts every window on the wall clock.
+	Offset int64
+	// Zone aligns the windows if Size and Every are whole days, or Local is set. Others count from the Unix epoch.
+	Zone  *time.Location
+	Local bool
 }
 
 // Aligned reports whether the zone decides where windows start.
-func (w Windows) Aligned() bool { return w.Size%day == 0 && w.Every%day == 0 }
+func (w Windows) Aligned() bool { return w.Local || w.Size%day == 0 && w.Every%day == 0 }
+
+// Localized returns windows that follow the zone, however short they are. If a change of the clocks
+// moves them by whole steps, they are only shifted, so that the hour that repeats gets windows of its own.
+func (w Windows) Localized() Windows {
+	const aJanuary, aJuly = 1736899200000, 1752537600000
+	winter, summer := offsetAt(aJanuary, w.Zone), offsetAt(aJuly, w.Zone)
+	if hour%w.Every == 0 && (summer-winter)%w.Every == 0 && !w.Aligned() {
+		w.Offset = modulo(w.Offset-winter, w.Every)
+	} else {
+		w.Local = true
+	}
+	return w
+}
 
 func (w Windows) grid() grid {
+	g := grid{step: w.Every, offset: w.Offset, months: w.Months, zone: time.UTC}
 	if w.Aligned() {
-		return grid{step: w.Every, zone: w.Zone}
+		g.zone = w.Zone
 	}
-	return grid{step: w.Every, zone: time.UTC}
+	return g
 }
 
 // Containing adds to dst the windows that contain t, oldest first. It also returns the times around
@@ -41,10 +66,10 @@ func (w Windows) Containing(dst []Span, t int64) ([]Span, Span) {
 	for g.instant(oldest-w.Every+w.Size) > t {
 		oldest -= w.Every
 	}
-	for wall := oldest; wall <= newest; wall += w.Every {
+	for line := oldest; line <= newest; line += w.Every {
 		// Two windows start together where a zone skipped a day. The later one stands for both.
-		if start := g.instant(wall); start != g.instant(wall+w.Every) {
-			dst = append(dst, Span{start, g.instant(wall + w.Size)})
+		if start := g.instant(line); start != g.instant(line+w.Every) {
+			dst = append(dst, Span{start, g.instant(line + w.Size)})
 		}
 	}
 	return dst, Span{
@@ -56,8 +81,8 @@ func (w Windows) Containing(dst []Span, t int64) ([]Span, Span) {
 // Latest returns the last window that starts at or before t.
 func (w Windows) Latest(t int64) Span {
 	g := w.grid()
-	wall := g.floor(t)
-	return Span{g.instant(wall), g.instant(wall + w.Size)}
+	line := g.floor(t)
+	return Span{g.instant(line), g.instant(line + w.Size)}
 }
 
 // Open returns the windows that are open at a stream time and start no later than until, oldest
@@ -89,23 +114,34 @@ func Bucket(t, length int64, zone *time.Location) Span {
 	return Span{g.instant(wall), g.instant(wall + length)}
 }
 
-// grid is the multiples of step on a zone's wall clock.
+// grid is the multiples of step on a zone's wall clock, shifted by an offset. A line is named by that
+// multiple, as if the calendar had only months of one length.
 type grid struct {
-	step int64
-	zone *time.Location
+	step, offset int64
+	months       bool
+	zone         *time.Location
 }
 
-// floor returns the last grid line, as a wall-clock reading, that was reached at or before t.
+// floor returns the last line that was reached at or before t.
 func (g grid) floor(t int64) int64 {
-	wall := floorTo(t+offsetAt(t, g.zone), g.step)
-	for g.instant(wall+g.step) <= t {
-		wall += g.step
+	reading := t + offsetAt(t, g.zone) - g.offset
+	if g.months {
+		year, month, _ := time.UnixMilli(reading).UTC().Date()
+		reading = int64((year-1970)*12+int(month-time.January)) * LongestMonth
 	}
-	return wall
+	line := floorTo(reading, g.step)
+	for g.instant(line+g.step) <= t {
+		line += g.step
+	}
+	return line
 }
 
-// instant returns when the wall clock first showed the reading, or jumped past it.
-func (g grid) instant(wall int64) int64 {
+// instant returns when the wall clock first showed a line's reading, or jumped past it.
+func (g grid) instant(line int64) int64 {
+	wall := line + g.offset
+	if g.months {
+		wall = time.Date(1970, time.January+time.Month(line/LongestMonth), 1, 0, 0, 0, 0, time.UTC).UnixMilli() + g.offset
+	}
 	if g.zone == time.UTC {
 		return wall
 	}
@@ -124,4 +160,6 @@ func offsetAt(t int64, zone *time.Location) int64 {
 	return int64(seconds) * 1000
 }
 
-func floorTo(t, step int64) int64 { return t - (t%step+step)%step }
+func modulo(t, step int64) int64 { return (t%step + step) % step }
+
+func floorTo(t, step int64) int64 { return t - modulo(t, step) }

@@ -12,16 +12,23 @@ import (
 type Dedup struct {
 	// Within is negative if only Per applies, and Per is zero if only Within does.
 	Within, Per int64
-	Grace       int64
-	AnchorLast  bool
+	// Weeks says that the buckets start on a Monday, and Months is as in Windows.
+	Weeks, Months bool
+	Grace         int64
+	AnchorLast    bool
 	// Zone aligns buckets and the days of history.
 	Zone *time.Location
 }
 
 // Bucket returns the calendar bucket of an event time, or the zero Span if the rule has none.
 func (d *Dedup) Bucket(t int64) Span {
-	if d.Per == 0 {
+	switch {
+	case d.Per == 0:
 		return Span{}
+	case d.Weeks:
+		return Windows{Size: d.Per, Every: d.Per, Offset: Monday, Zone: d.Zone}.Latest(t)
+	case d.Months:
+		return Windows{Size: d.Per, Every: d.Per, Months: true, Zone: d.Zone}.Latest(t)
 	}
 	return Bucket(t, d.Per, d.Zone)
 }

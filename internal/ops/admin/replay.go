@@ -86,8 +86,8 @@ func (r *replayer) add(ctx context.Context, letter *Letter) error {
 		skipped = "older than the list of replays, so it may have been replayed before"
 	case source < 0 || origin.Partition >= r.sources[source].Partitions:
 		skipped = "not a record of the source topic"
-	case strings.Contains(letter.Detail, engine.TruncatedNote) || r.Pipeline.Source.Time == nil:
-		// The letter lacks some of the bytes, or the Kafka timestamp that is the event time.
+	case strings.Contains(letter.Detail, engine.TruncatedNote) || r.Pipeline.ReadsTimestamps():
+		// The letter lacks some of the bytes, or the Kafka timestamp that the pipeline reads.
 		found, err := r.original(ctx, r.sources[source], origin, &record)
 		if err != nil {
 			return err
@@ -104,7 +104,7 @@ func (r *replayer) add(ctx context.Context, letter *Letter) error {
 		return nil
 	}
 	r.batch.Add(&r.sources[source], origin.Partition, record.Key, record.Value, record.Headers...)
-	if r.Pipeline.Source.Time == nil {
+	if r.Pipeline.ReadsTimestamps() {
 		r.batch.Records[len(r.ids)].Timestamp = record.Timestamp
 	}
 	if r.ids = append(r.ids, letter.id); len(r.ids) >= replayRecords || r.batch.Memory() >= replayBytes {

@@ -38,7 +38,7 @@ type fileReader struct {
 func (File) noteName() string { return "backfill" }
 
 func (f File) open(j *job) (*fileReader, error) {
-	reader, err := fileinput.Open(string(f), fileinput.Options{MaxRecordSize: int(j.client.Pipeline.Source.MaxRecordSize), Fields: j.client.Pipeline.NeededFields()})
+	reader, err := j.client.Pipeline.OpenFile(string(f), nil, true)
 	return &fileReader{Reader: reader, hash: xxhash.New()}, err
 }
 
@@ -143,7 +143,7 @@ func fill(j *job, reader *fileReader, probe engine.Probe) error {
 		j.chunk.tally.Rows++
 		refusal := Refusal{record.Reason, record.Detail, record.Line, record.Value}
 		if reached = false; record.Reason == "" {
-			err = probe(engine.Record{Value: record.Value, Timestamp: -1}, now, found)
+			err = probe(engine.Record{Value: record.Value, Headers: record.Headers(), Timestamp: -1}, now, found)
 		}
 		if cause, refused := errors.AsType[*engine.Refusal](err); refused {
 			refusal.Reason, refusal.Detail, err = cause.Reason, cause.Error(), nil

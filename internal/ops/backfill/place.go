@@ -35,6 +35,10 @@ func placement(ctx context.Context, client *admin.Client, step *engine.Step, top
 	if client.Plan.Stages[step.Stage].Kind == engine.Repartition {
 		return func(key []byte) int32 { return step.Partition(key, topic.Partitions) }, nil
 	}
+	if format := client.Pipeline.Source.Key.Format; format != "text" && topic.Partitions > 1 {
+		return nil, admin.BadRequest("a Kafka key in the format " + format + " cannot be made from its text, so its partition is not known; " +
+			"remove keyed_by and kafka_key(), so that semel repartitions by itself, or replay the topic in place of a backfill")
+	}
 	fitting := slices.DeleteFunc(slices.Clone(kafka.Partitioners), func(p kafka.Partitioner) bool { return named != "" && p.Name != named })
 	err := client.Sample(ctx, topic, func(partition int32, r *engine.Record) error {
 		if r.Key != nil {

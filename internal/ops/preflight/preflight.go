@@ -96,8 +96,11 @@ func checkRegistries(ctx context.Context, p *pipeline.Pipeline) (found []Finding
 		}
 		found = append(found, finding("the source's registry", "", err))
 	}
-	if p.Sink.Kafka != nil && p.Sink.Kafka.Schema.Registry != nil {
-		encoder, err := p.SinkEncoder()
+	for _, sink := range p.Sink.Kafka {
+		if sink.Schema.Registry == nil {
+			continue
+		}
+		encoder, err := p.SinkEncoder(sink)
 		if err == nil {
 			err = encoder.Ping(ctx)
 		}

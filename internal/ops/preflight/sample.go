@@ -50,7 +50,7 @@ func sampleInput(ctx context.Context, client *admin.Client, topic string) []Find
 		f, verdict, cure := s.flaws[reason], Warning, ""
 		switch {
 		case reason == scattered || reason == flow.KeyMismatch:
-			verdict, cure = Failed, "; correct the producer, or remove keyed_by so that semel repartitions"
+			verdict, cure = Failed, "; correct the producer or source.key.format, or do without keyed_by and kafka_key() so that semel repartitions"
 		case 2*f.records > s.records:
 			verdict = Failed
 		}
@@ -82,8 +82,14 @@ func (s *sample) take(partition int32, r *engine.Record) error {
 		} else if first != partition {
 			note(scattered, fmt.Sprintf("%.80q is on partition %d too", wanted, first))
 		}
-		if !bytes.Equal(wanted, r.Key) {
-			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", r.Key, stage.KeyedBy, wanted))
+		text, err := r.Key, error(nil)
+		if stage.DecodeKey != nil {
+			text, err = stage.DecodeKey(nil, r.Key, r.Header(engine.KeySchemaHeader))
+		}
+		if err != nil {
+			note(flow.KeyMismatch, err.Error())
+		} else if !step.Fields[step.PartitionedBy[0]].IsKafkaKey && !bytes.Equal(wanted, text) {
+			note(flow.KeyMismatch, fmt.Sprintf("the Kafka key is %.80q, and %s is %.80q", text, stage.KeyedBy, wanted))
 		}
 	})
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {

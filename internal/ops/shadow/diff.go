@@ -170,7 +170,7 @@ func (c *comparison) open(ctx context.Context) (err error) {
 	if liveResults.topic, err = c.live.Topic(ctx, liveTopic, "name the live job's output with --live"); err != nil {
 		return err
 	}
-	if shadowResults.topic, err = shadow.Topic(ctx, p.Sink.Kafka.Topic, "run the shadow again"); err != nil {
+	if shadowResults.topic, err = shadow.Topic(ctx, p.Sink.Kafka[0].Topic, "run the shadow again"); err != nil {
 		return err
 	}
 	backfilled := len(own) > 0 && own[0].Marker != nil && len(own[0].Marker.Notes) > 0
@@ -187,17 +187,20 @@ func (c *comparison) newMatcher() (matcher, error) {
 
 func (c *comparison) readResults(ctx context.Context, m matcher, since time.Time, visit func(id string, side int, value []byte) error) error {
 	var decoded []byte
+	// Results can be found by their time only if that is the time of writing.
+	sinks := c.live.Pipeline.Sink.Kafka
+	seeks := since.After(time.UnixMilli(0).Add(clockSkew)) && (len(sinks) == 0 || sinks[0].Timestamp == "now")
 	for which, s := range c.sides {
 		for partition := range s.topic.Partitions {
 			start, end, err := kafka.Bounds(ctx, c.live.Cluster, s.topic.Name, partition)
-			if err == nil && since.After(time.UnixMilli(0).Add(clockSkew)) {
+			if err == nil && seeks {
 				start, err = c.live.Cluster.Offset(ctx, s.topic.Name, partition, since.Add(-clockSkew).UnixMilli())
 			}
 			if err != nil {
 				return err
 			}
 			err = kafka.Read(ctx, c.live.Cluster, s.topic, partition, max(start, at(s.from, partition)), end, func(r *engine.Record) error {
-				value, err := decode(c.decoder, &decoded, r.Value)
+				value, err := decode(c.decoder, &decoded, r)
 				if err != nil {
 					return err
 				}

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/wire"
 	"github.com/semel/semel/internal/pipeline/codec"
 	"github.com/semel/semel/internal/pipeline/schema"
 )
@@ -14,11 +15,15 @@ import (
 func isJSON(value []byte) bool { return gjson.ValidBytes(value) }
 
 // decode returns a record as JSON. One that cannot be decoded is compared as it is.
-func decode(decoder *schema.Decoder, buffer *[]byte, record []byte) ([]byte, error) {
+func decode(decoder *schema.Decoder, buffer *[]byte, r *engine.Record) ([]byte, error) {
+	record := r.Value
 	if decoder == nil {
+		if body := wire.JSONBody(record); len(body) < len(record) && isJSON(body) {
+			return body, nil
+		}
 		return record, nil
 	}
-	decoded, err := decoder.Decode((*buffer)[:0], record)
+	decoded, err := decoder.Decode((*buffer)[:0], record, r.Header(engine.ValueSchemaHeader))
 	switch {
 	case errors.Is(err, engine.ErrUnavailable):
 		return nil, err
@@ -38,7 +43,7 @@ func textsAt(value []byte, paths []codec.Path) (texts []string, missing string) 
 		if field.Type == gjson.Null {
 			return nil, strings.Join(path, ".")
 		}
-		texts = append(texts, field.String())
+		texts = append(texts, string(codec.AppendKey(nil, []byte(field.Raw))))
 	}
 	return texts, ""
 }

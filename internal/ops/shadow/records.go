@@ -70,7 +70,7 @@ func (m *recordMatcher) prepare(ctx context.Context) (time.Time, error) {
 			}
 			id := fmt.Sprintf("%s/%d/%d", s.topic, s.partition, r.Offset)
 			if len(m.ID) > 0 {
-				value, err := decode(decoder, &decoded, r.Value)
+				value, err := decode(decoder, &decoded, r)
 				if id = m.fieldID(value); err != nil || id == "" {
 					return err
 				}

@@ -24,14 +24,14 @@ const (
 	trialSetting = "shadow"
 )
 
-// Of returns the shadow of a pipeline. It shares nothing with it but the source.
+// Of returns the shadow of a pipeline. It shares nothing with it but the source, and has only its first Kafka sink.
 func Of(live *pipeline.Pipeline, share float64, noOutput bool) *pipeline.Pipeline {
 	p := live.Variant(live.Name + suffix)
 	p.Sample, p.NoOutput, p.HTTP.Listen = share, noOutput, ""
-	sink := cmp.Or(p.Sink.Kafka, &pipeline.KafkaSink{})
+	sink := append(p.Sink.Kafka, pipeline.KafkaSink{})[0]
 	sink.Schema.Subject = cmp.Or(sink.Schema.Subject, sink.Topic+"-value")
 	sink.Topic = resultsOf(live) + suffix
-	p.Sink = pipeline.Sink{Kafka: sink}
+	p.Sink = pipeline.Sink{Kafka: []pipeline.KafkaSink{sink}}
 	if p.State.HBase != nil {
 		p.State.HBase.Table += "_shadow"
 	}
@@ -39,8 +39,8 @@ func Of(live *pipeline.Pipeline, share float64, noOutput bool) *pipeline.Pipelin
 }
 
 func resultsOf(p *pipeline.Pipeline) string {
-	if p.Sink.Kafka != nil {
-		return p.Sink.Kafka.Topic
+	if len(p.Sink.Kafka) > 0 {
+		return p.Sink.Kafka[0].Topic
 	}
 	return txn.ResultsTopic(p.Name)
 }
@@ -124,7 +124,7 @@ func Prepare(ctx context.Context, shadow *admin.Client) error {
 			next.OtherSources[move.Topic] = append(next.OtherSources[move.Topic], move.To)
 		}
 	}
-	results, err := shadow.Topic(ctx, p.Sink.Kafka.Topic, "run the shadow again")
+	results, err := shadow.Topic(ctx, p.Sink.Kafka[0].Topic, "run the shadow again")
 	if err != nil {
 		return err
 	}

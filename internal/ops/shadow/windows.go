@@ -40,8 +40,8 @@ func newWindowMatcher(c *comparison, w *pipeline.Window) (_ *windowMatcher, err 
 	m := &windowMatcher{comparison: c, fields: c.ID, windows: map[uint64]window{}, latestOfKey: map[uint64][2]int64{}}
 	m.step = &c.live.Plan.Steps[slices.IndexFunc(c.live.Plan.Steps, func(s engine.Step) bool { return s.Name == w.Name })]
 	if len(c.ID) == 0 {
-		for _, field := range append(slices.Clone(m.step.Fields), engine.Field{Name: w.Bounds.Start}) {
-			path, err := codec.ParsePath(field.Name)
+		for _, field := range append(w.KeyFields(), w.Bounds.Start) {
+			path, err := codec.ParsePath(field)
 			if err != nil {
 				return nil, err
 			}
@@ -113,7 +113,7 @@ func (m *windowMatcher) closedThrough(side int) int64 {
 func (m *windowMatcher) settled(report *Report, visit func(uint64, outcome)) {
 	closed := [2]int64{m.closedThrough(liveSide), m.closedThrough(shadowSide)}
 	for id, w := range m.windows {
-		closes := w.start + m.step.Windows.Size + m.step.Windows.Grace
+		closes := m.step.Windows.Latest(w.start).End + m.step.Windows.Grace
 		done := func(side int) bool {
 			return w.count[side] > 0 || closed[side] >= closes || m.latestOfKey[w.key][side] > w.start || m.latest[side] > closes
 		}

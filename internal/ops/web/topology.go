@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -34,7 +35,7 @@ func Describe(p *pipeline.Pipeline) Topology {
 		t.Source.note("keyed by %s", p.Source.KeyedBy)
 	}
 	if p.Source.Time != nil {
-		t.Source.note("time from %s", p.Source.Time.Field)
+		t.Source.note("time from %s", shown(p.Source.Time.Field))
 	}
 	for _, topic := range p.Source.Topics {
 		t.Sources = append(t.Sources, Node{Kind: t.Source.Kind, Name: topic, Details: t.Source.Details})
@@ -42,7 +43,7 @@ func Describe(p *pipeline.Pipeline) Topology {
 	for i, step := range p.Steps {
 		t.Steps = append(t.Steps, describeStep(i, step))
 	}
-	if sink := p.Sink.Kafka; sink != nil {
+	for _, sink := range p.Sink.Kafka {
 		t.Sinks = append(t.Sinks, Node{Kind: "kafka", Name: sink.Topic})
 	}
 	if sink := p.Sink.MySQL; sink != nil {
@@ -57,12 +58,24 @@ func Describe(p *pipeline.Pipeline) Topology {
 func describeStep(index int, step pipeline.Step) Node {
 	node := Node{Kind: "filter", Name: fmt.Sprintf("step %d", index+1)}
 	if keyed := step.Keyed(); keyed != nil {
-		node.Name, node.Key = keyed.Name, keyed.Key
+		node.Name = keyed.Name
+		for _, field := range keyed.Key {
+			node.Key = append(node.Key, shown(field))
+		}
 	}
 	switch {
 	case step.Select != nil:
 		node.Kind = "select"
 		node.note("%d fields", len(step.Select))
+	case step.Set != nil:
+		node.Kind = "set"
+		node.note("%d fields", len(step.Set))
+	case step.Remove != nil:
+		node.Kind = "remove"
+		node.note("%d fields", len(step.Remove))
+	case step.Explode != nil:
+		node.Kind = "explode"
+		node.note("as %s", step.Explode.Output())
 	case step.Dedup != nil:
 		node.Kind = "dedup"
 		if dedup := step.Dedup; dedup.HasWithin && dedup.AnchorLast {
@@ -70,20 +83,27 @@ func describeStep(index int, step pipeline.Step) Node {
 		} else if dedup.HasWithin {
 			node.note("within %s of the first record", pipeline.FormatDuration(dedup.Within))
 		}
-		if step.Dedup.Per > 0 {
-			node.note("per %s", pipeline.FormatDuration(step.Dedup.Per))
+		if step.Dedup.Per.Duration > 0 {
+			node.note("per %s", step.Dedup.Per)
 		}
 		if step.Dedup.Mark {
 			node.note("marks %s", step.Dedup.Field)
 		}
 	case step.Window != nil:
 		node.Kind = "window"
-		node.note("%s every %s, grace %s", pipeline.FormatDuration(step.Window.Size), pipeline.FormatDuration(step.Window.Every), pipeline.FormatDuration(step.Window.Grace))
+		node.note("%s every %s, grace %s", step.Window.Size, step.Window.Every, pipeline.FormatDuration(step.Window.Grace))
 		for _, aggregate := range step.Window.Aggregates {
-			node.note("%s: %s %s", aggregate.Field, aggregate.Kind, aggregate.Of)
+			node.note("%s: %s %s", aggregate.Field, aggregate.Kind, shown(aggregate.Of))
 		}
 	}
 	return node
+}
+
+func shown(f pipeline.Field) string {
+	if f.Expr != "" {
+		return cmp.Or(f.As, "an expression")
+	}
+	return f.Path
 }
 
 func (n *Node) note(format string, args ...any) {

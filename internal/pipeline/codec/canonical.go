@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/go-faster/jx"
+
+	"github.com/semel/semel/internal/base/decimal"
 )
 
 // AppendCanonical adds to dst a valid JSON value in a spelling that equal values share: fields are
@@ -59,13 +60,7 @@ func appendCanonicalObject(dst, object []byte, without []Path) []byte {
 	return append(bytes.TrimSuffix(dst, []byte{','}), '}')
 }
 
-// appendCanonicalNumber keeps every digit of an integer, which may be an id.
+// appendCanonicalNumber keeps every digit.
 func appendCanonicalNumber(dst, number []byte) []byte {
-	if n, ok := ParseNumber(number); ok && bytes.ContainsAny(number, "eE") {
-		return strconv.AppendFloat(dst, n.Float, 'f', -1, 64)
-	}
-	if bytes.IndexByte(number, '.') >= 0 && !bytes.ContainsAny(number, "eE") {
-		number = bytes.TrimSuffix(bytes.TrimRight(number, "0"), []byte{'.'})
-	}
-	return append(dst, number...)
+	return decimal.Respell(append(dst, number...), len(dst))
 }

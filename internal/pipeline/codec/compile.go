@@ -1,10 +1,13 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
@@ -17,13 +20,18 @@ import (
 // no field can be taken for a built-in such as count or type.
 const nowVariable = "$now"
 
+// machineVariable holds the *machine, for the functions that need it.
+const machineVariable = "$machine"
+
 func fieldVariable(path Path) string { return "." + path.String() }
 
 // Expression is a compiled expr-lang expression over a record's fields.
 type Expression struct {
-	source   string
-	program  *vm.Program
-	readsNow bool
+	source  string
+	program *vm.Program
+	// ReadsNow says that it calls now(), and Kafka lists the functions that it calls of the Kafka record.
+	ReadsNow bool
+	Kafka    []string
 	// Paths lists the fields that it reads.
 	Paths []Path
 	// Plain is true if it is one field and nothing else.
@@ -32,15 +40,19 @@ type Expression struct {
 
 // Compile compiles an expression that gives any value.
 func Compile(source string) (*Expression, error) {
-	binder := &binder{paths: map[*ast.IdentifierNode]Path{}}
-	program, err := expr.Compile(source, expr.Env(map[string]any{}), expr.AllowUndefinedVariables(), expr.Patch(&binder.locals), expr.Patch(binder), expr.Patch(meter{}), expr.Timezone("UTC"))
-	if binder.err != nil {
-		return nil, binder.err
+	widened := widenIntegers(source)
+	binder, patcher := &binder{paths: map[*ast.IdentifierNode]Path{}}, &patcher{source: []rune(widened)}
+	program, err := expr.Compile(widened, append(slices.Clip(functionOptions), expr.Env(map[string]any{}), expr.AllowUndefinedVariables(),
+		expr.Patch(&binder.locals), expr.Patch(binder), expr.Patch(meter{}), expr.Timezone("UTC"),
+		// This comes last: expr-lang does not check a typed call's arguments again after a later patch.
+		expr.Patch(patcher))...)
+	if own := cmp.Or(binder.err, patcher.err); own != nil {
+		return nil, own
 	}
 	if err != nil {
 		return nil, errors.New(plainMessage(err))
 	}
-	e := &Expression{source: source, program: program, readsNow: binder.readsNow}
+	e := &Expression{source: source, program: program, ReadsNow: binder.readsNow, Kafka: binder.kafka}
 	for _, node := range binder.order {
 		path, live := binder.paths[node]
 		if live && len(path) == 0 {
@@ -55,11 +67,26 @@ func Compile(source string) (*Expression, error) {
 	return e, nil
 }
 
+// IsKafkaKey reports whether the expression is kafka_key() and nothing else.
+func (e *Expression) IsKafkaKey() bool { return e.outermostCall() == "$"+KeyFunction }
+
+func (e *Expression) outermostCall() string {
+	if root, ok := e.program.Node().(*ast.CallNode); ok {
+		if callee, ok := root.Callee.(*ast.IdentifierNode); ok {
+			return callee.Value
+		}
+	}
+	return ""
+}
+
 // CompileCondition compiles an expression that must give true or false.
 func CompileCondition(source string) (*Expression, error) {
 	e, err := Compile(source)
 	if err != nil {
 		return nil, err
+	}
+	if operations[strings.TrimPrefix(e.outermostCall(), "$")] != nil {
+		return nil, errors.New("it gives a number or text, not true or false")
 	}
 	if kind := e.program.Node().Type().Kind(); kind != reflect.Bool && kind != reflect.Interface {
 		return nil, fmt.Errorf("it gives a %s, not true or false", kind)
@@ -93,6 +120,7 @@ type binder struct {
 	// last ends up as the root.
 	last     ast.Node
 	readsNow bool
+	kafka    []string
 	err      error
 }
 
@@ -118,15 +146,31 @@ func (b *binder) Visit(node *ast.Node) {
 	case *ast.CallNode:
 		callee, _ := n.Callee.(*ast.IdentifierNode)
 		if path, bound := b.paths[callee]; bound {
-			b.err = &UnknownFunction{Name: path.String(), Known: builtin.Names}
+			delete(b.paths, callee)
+			b.call(node, path.String(), n.Arguments)
 		}
 	case *ast.BuiltinNode:
+		if _, replaced := methods[n.Name]; replaced {
+			b.call(node, n.Name, n.Arguments)
+		}
 		if n.Name == "now" && len(n.Arguments) == 0 {
 			ast.Patch(node, &ast.IdentifierNode{Value: nowVariable})
 			b.readsNow = true
 		}
 	}
 	b.last = *node
+}
+
+func (b *binder) call(node *ast.Node, name string, arguments []ast.Node) {
+	f, known := methods[name]
+	if !known {
+		b.err = &UnknownFunction{Name: name, Known: append(slices.Sorted(maps.Keys(methods)), builtin.Names...)}
+		return
+	}
+	if b.err = cmp.Or(b.err, f.check(name, len(arguments))); readsKafka(name) {
+		b.kafka = append(b.kafka, name)
+	}
+	ast.Patch(node, call(name, append([]ast.Node{&ast.IdentifierNode{Value: machineVariable}}, arguments...)...))
 }
 
 func (b *binder) bind(node *ast.Node, path Path) {

@@ -1,8 +1,6 @@
 package codec
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,8 +8,8 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr/vm"
-	"github.com/go-faster/jx"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/flow"
 )
 
@@ -30,6 +28,8 @@ type machine struct {
 	env map[string]any
 	// items and visits count the work on the current record.
 	items, visits int
+	fault         error
+	kafka         Kafka
 }
 
 // Bind adds the expression's fields to the layout.
@@ -37,7 +37,7 @@ func (e *Expression) Bind(l *Layout) *Evaluator {
 	bound := &Evaluator{Expression: e}
 	bound.machines.New = func() any {
 		m := &machine{}
-		m.env = map[string]any{visitFunction: m.visitor(false), visitPairsFunction: m.visitor(true)}
+		m.env = map[string]any{machineVariable: m, visitFunction: m.visitor(false), visitPairsFunction: m.visitor(true)}
 		return m
 	}
 	for _, path := range e.Paths {
@@ -47,9 +47,9 @@ func (e *Expression) Bind(l *Layout) *Evaluator {
 	return bound
 }
 
-// Test runs a condition. The time is what now() gives.
-func (e *Evaluator) Test(r *Record, now int64) (bool, error) {
-	result, err := e.run(r, now)
+// Test runs a condition.
+func (e *Evaluator) Test(r *Record, c Context) (bool, error) {
+	result, err := e.run(r, c)
 	if err != nil {
 		return false, err
 	}
@@ -61,41 +61,71 @@ func (e *Evaluator) Test(r *Record, now int64) (bool, error) {
 }
 
 // Append adds the expression's value to dst, as JSON. A plain field keeps its bytes.
-func (e *Evaluator) Append(dst []byte, r *Record, now int64) ([]byte, error) {
+func (e *Evaluator) Append(dst []byte, r *Record, c Context) ([]byte, error) {
 	if e.Plain {
 		if raw := r.Raw(e.fields[0]); len(raw) > 0 {
 			return append(dst, raw...), nil
 		}
 		return append(dst, "null"...), nil
 	}
-	result, err := e.run(r, now)
+	result, err := e.run(r, c)
 	if err != nil {
 		return dst, err
 	}
-	out := bytes.NewBuffer(dst)
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(result); err != nil {
-		return dst, e.refusal(r, "the result cannot be written as JSON: "+rootCause(err).Error())
+	out, err := appendValue(dst, result)
+	if err != nil {
+		return dst, e.refusal(r, "the result cannot be written as JSON: "+err.Error())
 	}
-	return out.Bytes()[:out.Len()-1], nil
+	return out, nil
 }
 
-func (e *Evaluator) run(r *Record, now int64) (any, error) {
+// AppendText adds the expression's value to dst as a key, like Record.AppendText. An object or an array
+// is given as JSON. Null adds nothing, and is not found.
+func (e *Evaluator) AppendText(dst []byte, r *Record, c Context) (_ []byte, found bool, _ error) {
+	result, err := e.run(r, c)
+	if err != nil || result == nil {
+		return dst, false, err
+	}
+	out, err := appendValueText(dst, result)
+	if err != nil {
+		return dst, false, e.refusal(r, "the result has no text: "+err.Error())
+	}
+	return out, true, nil
+}
+
+// Time reads the expression's value as an event time.
+func (e *Evaluator) Time(r *Record, c Context, f *TimeFormat) (earlier, later int64, err error) {
+	result, err := e.run(r, c)
+	if t, ok := result.(time.Time); ok || err != nil {
+		return t.UnixMilli(), t.UnixMilli(), err
+	}
+	raw, err := appendValue(nil, result)
+	if err != nil {
+		return 0, 0, err
+	}
+	return f.read(e.source, raw)
+}
+
+func (e *Evaluator) run(r *Record, c Context) (any, error) {
 	m := e.machines.Get().(*machine)
 	defer e.machines.Put(m)
-	m.items, m.visits = 0, 0
+	m.items, m.visits, m.fault, m.kafka = 0, 0, nil, c.Kafka
 	for i, field := range e.fields {
 		m.env[e.variables[i]] = m.decodeRaw(r.Raw(field))
 	}
 	if m.items > maxItems {
 		return nil, flow.Because(flow.TooLarge, fmt.Errorf("%s: %w", excerpt([]byte(e.source), 200), errTooManyItems))
 	}
-	if e.readsNow {
-		m.env[nowVariable] = time.UnixMilli(now).UTC()
+	if m.fault != nil {
+		return nil, e.refusal(r, m.fault.Error())
+	}
+	if e.ReadsNow {
+		m.env[nowVariable] = time.UnixMilli(c.Now).UTC()
 	}
 	result, err := m.vm.Run(e.program, m.env)
-	if err != nil {
+	if errors.Is(err, engine.ErrUnavailable) {
+		return nil, errors.Unwrap(err)
+	} else if err != nil {
 		return nil, e.refusal(r, plainMessage(err))
 	}
 	return result, nil
@@ -104,7 +134,7 @@ func (e *Evaluator) run(r *Record, now int64) (any, error) {
 func (e *Evaluator) refusal(r *Record, cause string) error {
 	var absent []string
 	for _, field := range e.fields {
-		if raw := r.Raw(field); len(raw) == 0 || raw[0] == 'n' {
+		if r.Lacks(field) {
 			absent = append(absent, field.name)
 		}
 	}
@@ -113,70 +143,4 @@ func (e *Evaluator) refusal(r *Record, cause string) error {
 		detail += fmt.Sprintf(" (no value in %s; ?? gives a default)", strings.Join(absent, ", "))
 	}
 	return flow.Refusef(flow.Expression, "%s", detail)
-}
-
-// wideNumber is a number that neither an int nor a float64 holds exactly enough. It can be copied,
-// compared for equality and made a string. Arithmetic on it fails, and so never rounds an id.
-type wideNumber string
-
-func (n wideNumber) MarshalJSON() ([]byte, error) { return []byte(n), nil }
-
-// decodeRaw decodes JSON that Scan has validated, so it has no errors to report. It gives up past maxItems.
-func (m *machine) decodeRaw(raw []byte) any {
-	if len(raw) == 0 {
-		return nil
-	}
-	switch raw[0] {
-	case 'n':
-		return nil
-	case 't', 'f':
-		return raw[0] == 't'
-	case '"':
-		text := unquote(raw)
-		return string(text)
-	case '[', '{':
-		return m.decodeNext(jx.DecodeBytes(raw))
-	}
-	switch n, ok := ParseNumber(raw); {
-	case n.Whole:
-		return int(n.Int)
-	case ok && bytes.ContainsAny(raw, ".eE"):
-		return n.Float
-	}
-	return wideNumber(raw)
-}
-
-func (m *machine) decodeNext(d *jx.Decoder) any {
-	switch d.Next() {
-	case jx.Array:
-		items := []any{}
-		_ = d.Arr(func(d *jx.Decoder) error {
-			items = append(items, m.decodeNext(d))
-			return m.countItem()
-		})
-		return items
-	case jx.Object:
-		fields := map[string]any{}
-		_ = d.Obj(func(d *jx.Decoder, name string) error {
-			fields[name] = m.decodeNext(d)
-			return m.countItem()
-		})
-		return fields
-	}
-	raw, _ := d.Raw()
-	return m.decodeRaw(raw)
-}
-
-func (m *machine) countItem() error {
-	if m.items++; m.items > maxItems {
-		return errTooManyItems
-	}
-	return nil
-}
-
-func rootCause(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }

@@ -2,6 +2,8 @@
 // pipeline names in one validating pass, and leaves all other bytes alone.
 package codec
 
+import "slices"
+
 // Layout is the set of fields to find in a record. Add them all before the first Scan, which is
 // then safe for concurrent use.
 type Layout struct {
@@ -11,7 +13,7 @@ type Layout struct {
 
 // branch is one name in the tree of wanted paths.
 type branch struct {
-	name     string
+	hop
 	wanted   bool
 	slot     int
 	children []*branch
@@ -19,8 +21,17 @@ type branch struct {
 
 func (b *branch) child(name []byte) *branch {
 	for _, c := range b.children {
-		if c.name == string(name) {
+		if c.name == string(name) && c.index < 0 {
 			return c
+		}
+	}
+	return nil
+}
+
+func (b *branch) element(index int) *branch {
+	for i := 0; b != nil && i < len(b.children); i++ {
+		if b.children[i].index == index {
+			return b.children[i]
 		}
 	}
 	return nil
@@ -29,27 +40,35 @@ func (b *branch) child(name []byte) *branch {
 // Field is a path's place in the records of one Layout.
 type Field struct {
 	name string
-	slot int
+	// slot is that of the names as they are written, and indexed that of the element that they may stand for.
+	slot, indexed int
 }
 
 func (f Field) String() string { return f.name }
 
 // Field adds a path to the layout.
 func (l *Layout) Field(path Path) Field {
+	names := make([]hop, len(path))
+	for i, name := range path {
+		names[i] = hop{name: name, index: -1}
+	}
+	return Field{name: path.String(), slot: l.slot(names), indexed: l.slot(path.hops())}
+}
+
+func (l *Layout) slot(hops []hop) int {
 	b := &l.root
-	for _, name := range path {
-		next := b.child([]byte(name))
-		if next == nil {
-			next = &branch{name: name}
-			b.children = append(b.children, next)
+	for _, h := range hops {
+		i := slices.IndexFunc(b.children, func(c *branch) bool { return c.hop == h })
+		if i < 0 {
+			i, b.children = len(b.children), append(b.children, &branch{hop: h})
 		}
-		b = next
+		b = b.children[i]
 	}
 	if !b.wanted {
 		b.wanted, b.slot = true, l.slots
 		l.slots++
 	}
-	return Field{name: path.String(), slot: b.slot}
+	return b.slot
 }
 
 // Empty reports whether the layout has no field.
@@ -76,6 +95,9 @@ func (r *Record) span(slot int) *span {
 // Raw returns a field's JSON, which is empty if the record lacks it.
 func (r *Record) Raw(f Field) []byte {
 	s := r.span(f.slot)
+	if s.end == 0 {
+		s = r.span(f.indexed)
+	}
 	return r.JSON[s.start:s.end]
 }
 

@@ -146,6 +146,10 @@ func TestKeyText(t *testing.T) {
 	}
 }
 
+func writes(value string) func([]byte, int) []byte {
+	return func(dst []byte, _ int) []byte { return append(dst, value...) }
+}
+
 func TestMark(t *testing.T) {
 	for _, c := range []struct{ path, value, want string }{
 		{"dup", `{}`, `{"dup":true}`},
@@ -159,8 +163,8 @@ func TestMark(t *testing.T) {
 		{`say "x"`, `{}`, `{"say \"x\"":true}`},
 	} {
 		var l Layout
-		marker := NewMarker(&l, path(t, c.path))
-		if got := string(marker.Append(nil, scan(t, &l, c.value), true)); got != c.want {
+		marker := NewSetter(&l, path(t, c.path))
+		if got := string(marker.Append(nil, scan(t, &l, c.value), writes("true"))); got != c.want {
 			t.Errorf("%s in %s: got %s, want %s", c.path, c.value, got, c.want)
 		}
 	}
@@ -213,7 +217,7 @@ func TestDamagedRecords(t *testing.T) {
 
 func agreesWithStandard() func(*testing.T, []byte) {
 	var l Layout
-	key, nested, marker := l.Field(Path{"k"}), l.Field(Path{"a", "b"}), NewMarker(&l, Path{"a", "dup"})
+	key, nested, marker := l.Field(Path{"k"}), l.Field(Path{"a", "b"}), NewSetter(&l, Path{"a", "dup"})
 	return func(t *testing.T, value []byte) {
 		var r Record
 		err := l.Scan(&r, value)
@@ -237,7 +241,7 @@ func agreesWithStandard() func(*testing.T, []byte) {
 			inner = map[string]any{}
 		}
 		inner["dup"], want["a"] = false, inner
-		marked := marker.Append(nil, &r, false)
+		marked := marker.Append(nil, &r, writes("false"))
 		if got, err := decodeStandard(marked); err != nil || !json.Valid(marked) || !reflect.DeepEqual(got, want) {
 			t.Fatalf("marked as %s", marked)
 		}

@@ -2,13 +2,16 @@ package codec
 
 import (
 	"errors"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 const maxPathLength = 32
 
-// Path names a field: one name for each object on the way to it.
+// Path names a field: one name for each object on the way to it. A name such as items[0] stands for an
+// array's element, unless the object has a member that is called just that.
 type Path []string
 
 // ParsePath splits a dotted path. A backslash makes the dot after it part of a name.
@@ -43,5 +46,49 @@ func (p Path) String() string {
 
 // Covers reports whether other is this field, or lies inside it.
 func (p Path) Covers(other Path) bool {
-	return len(p) <= len(other) && slices.Equal(p, other[:len(p)])
+	outer, inner := p.hops(), other.hops()
+	return len(outer) <= len(inner) && slices.Equal(outer, inner[:len(outer)])
+}
+
+// HasIndex reports whether the path leads through an array.
+func (p Path) HasIndex() bool { return len(p.hops()) > len(p) }
+
+// hop is the way to an object's member or, if the index is not negative, to an array's element.
+type hop struct {
+	name  string
+	index int
+}
+
+var indexedName = regexp.MustCompile(`^(.+?)((?:\[\d{1,9}\])+)$`)
+
+func (p Path) hops() (hops []hop) {
+	for _, name := range p {
+		parts := indexedName.FindStringSubmatch(name)
+		if parts == nil {
+			hops = append(hops, hop{name: name, index: -1})
+			continue
+		}
+		hops = append(hops, hop{name: parts[1], index: -1})
+		for digits := range strings.SplitSeq(strings.Trim(parts[2], "[]"), "][") {
+			index, _ := strconv.Atoi(digits) // The pattern admits only numbers.
+			hops = append(hops, hop{index: index})
+		}
+	}
+	return hops
+}
+
+// foundIn returns the path as an object has it, if some of its dots are part of names there.
+func (p Path) foundIn(object []byte) Path {
+	members := Members(object)
+	for taken := 1; taken <= len(p); taken++ {
+		name := strings.Join(p[:taken], ".")
+		if member, found := members[name]; found && taken == len(p) {
+			return Path{name}
+		} else if found {
+			if rest := p[taken:].foundIn(member); rest != nil {
+				return append(Path{name}, rest...)
+			}
+		}
+	}
+	return nil
 }

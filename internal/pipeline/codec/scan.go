@@ -4,15 +4,20 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"regexp"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
 
 	"github.com/semel/semel/internal/engine/flow"
+	"github.com/semel/semel/internal/engine/wire"
 )
 
 // MaxDepth is how many objects and arrays may lie inside each other, the record included.
 const MaxDepth = 1000
+
+// notFinite matches from where the scanner stops, which for "nan" is past the n of a null.
+var notFinite = regexp.MustCompile(`^(NaN|an\b|[Ii]nf)`)
 
 // Scan checks that value is one whole object, and points the record at it. Of two fields with one
 // name, the last counts.
@@ -31,6 +36,8 @@ func (l *Layout) Scan(r *Record, value []byte) error {
 		return flow.Refusef(flow.TooLarge, "the record is nested more than %d levels deep", MaxDepth)
 	case end < 0 && ^end >= len(value):
 		return flow.Refusef(flow.Malformed, "invalid JSON: unexpected EOF")
+	case end < 0 && notFinite.Match(value[^end:min(len(value), ^end+len("Infinity"))]):
+		return flow.Refusef(flow.Malformed, "invalid JSON: NaN or Infinity at byte %d, which JSON has no number for; have the producer write null", ^end)
 	case end < 0:
 		return flow.Refusef(flow.Malformed, "invalid JSON: unexpected byte %d %q at %d", value[^end], value[^end], ^end)
 	case skipSpace(value, end) < len(value):
@@ -39,6 +46,16 @@ func (l *Layout) Scan(r *Record, value []byte) error {
 		return flow.Refusef(flow.Malformed, "the record is not valid UTF-8")
 	}
 	return nil
+}
+
+// ScanSource is Scan for a source's value, which may have a byte-order mark or a registry's header first.
+func (l *Layout) ScanSource(r *Record, value []byte) error {
+	if byteAt(value, 0) != '{' {
+		if body := wire.JSONBody(value); len(body) > 0 && (value[0] != 0 || byteAt(body, skipSpace(body, 0)) == '{') {
+			value = body
+		}
+	}
+	return l.Scan(r, value)
 }
 
 func notAnObject(value []byte) error {
@@ -120,13 +137,17 @@ func (s *scanner) object(data []byte, i int, parent *branch, depth int) int {
 	return ^i
 }
 
-func (s *scanner) array(data []byte, i, depth int) int {
+func (s *scanner) array(data []byte, i int, parent *branch, depth int) int {
 	if i = skipSpace(data, i+1); byteAt(data, i) == ']' {
 		return i + 1
 	}
-	for {
-		if i = s.value(data, i, nil, depth); i < 0 {
+	for index := 0; ; index++ {
+		start, field := i, parent.element(index)
+		if i = s.value(data, i, field, depth); i < 0 {
 			return i
+		}
+		if field != nil && field.wanted {
+			*s.record.span(field.slot) = span{uint32(start), uint32(i)}
 		}
 		if i = skipSpace(data, i); byteAt(data, i) == ']' {
 			return i + 1
@@ -146,7 +167,7 @@ func (s *scanner) value(data []byte, i int, field *branch, depth int) int {
 			return ^i
 		}
 		if c == '[' {
-			return s.array(data, i, depth+1)
+			return s.array(data, i, field, depth+1)
 		}
 		return s.object(data, i, field, depth+1)
 	case 't':

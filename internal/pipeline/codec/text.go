@@ -13,9 +13,47 @@ import (
 func (r *Record) AppendText(dst []byte, f Field) ([]byte, error) {
 	raw := r.Raw(f)
 	if flaw := notScalar(raw); flaw != "" {
-		return dst, flow.Refusef(flow.MissingKey, "%s is %s", f, flaw)
+		return dst, flow.Refusef(flow.MissingKey, "%s is %s%s", f, flaw, r.spellingHint(f))
 	}
 	return appendUnquoted(dst, raw), nil
+}
+
+// AppendPresent is AppendText for a field that may be left out, and that may be any JSON value.
+func (r *Record) AppendPresent(dst []byte, f Field) []byte {
+	if r.Lacks(f) {
+		return dst
+	}
+	return AppendKey(dst, r.Raw(f))
+}
+
+// AppendKey adds a valid JSON value to dst as a key: a scalar's text, the canonical JSON of an object or
+// an array, and nothing for null.
+func AppendKey(dst, value []byte) []byte {
+	switch value[0] {
+	case 'n':
+		return dst
+	case '{', '[':
+		return AppendCanonical(dst, value, nil)
+	}
+	return appendUnquoted(dst, value)
+}
+
+// Lacks reports whether a field is missing or null.
+func (r *Record) Lacks(f Field) bool {
+	raw := r.Raw(f)
+	return len(raw) == 0 || raw[0] == 'n'
+}
+
+// spellingHint tells a user who wrote a.b that the record has one field of that name.
+func (r *Record) spellingHint(f Field) string {
+	path, _ := ParsePath(f.name) // It was made from a path.
+	if len(path) < 2 || len(r.Raw(f)) > 0 {
+		return ""
+	}
+	if found := path.foundIn(r.JSON); found != nil {
+		return ", but a name in the record has a dot in it; write " + found.String()
+	}
+	return ""
 }
 
 // notScalar says why a value is not a string, number or boolean. It returns "" if it is one.

@@ -13,18 +13,24 @@ import (
 )
 
 const (
-	// A count of milliseconds below this lies before March 1973, and is more likely seconds.
-	minUnixMillis = 100_000_000_000
+	// From March 1973 to the year 5138, a count of seconds lies between these, and so a count of any
+	// unit looks like that unit alone.
+	minSeconds, maxSeconds = 1e8, 1e11
 	// maxMillis leaves room to add any duration without overflow.
 	maxMillis = 1e17
+	// lastMillis is the end of the year 9999.
+	lastMillis = 253402300799999
+
+	iso8601 = "iso8601"
 )
 
 var (
 	timeUnits   = map[string]time.Duration{"unix": time.Second, "unix_ms": time.Millisecond, "unix_us": time.Microsecond, "unix_ns": time.Nanosecond}
-	timeLayouts = map[string]string{"rfc3339": time.RFC3339, "datetime": time.DateTime}
+	unitNames   = map[string]string{"unix": "seconds", "unix_ms": "milliseconds", "unix_us": "microseconds", "unix_ns": "nanoseconds"}
+	timeLayouts = map[string]string{"rfc3339": time.RFC3339, iso8601: time.RFC3339, "datetime": time.DateTime}
 
 	// TimeFormats lists the formats that have a name.
-	TimeFormats = []string{"unix_ms", "unix", "unix_us", "unix_ns", "rfc3339", "datetime"}
+	TimeFormats = []string{"unix_ms", "unix", "unix_us", "unix_ns", "rfc3339", iso8601, "datetime"}
 )
 
 // LoadZone returns an IANA zone, or a fixed offset such as +08:00.
@@ -50,17 +56,20 @@ type TimeFormat struct {
 	unit   time.Duration
 	layout string
 	zone   *time.Location
+	// hasZone says that the zone was given, and local that the layout has no offset.
+	hasZone, local bool
 	// OrRFC3339 also reads RFC 3339 text, which is how a schema's timestamps are decoded.
 	OrRFC3339 bool
 }
 
 // NewTimeFormat takes one of TimeFormats, or a Go layout. A nil zone is UTC.
 func NewTimeFormat(name string, zone *time.Location) (TimeFormat, error) {
-	f := TimeFormat{name: name, unit: timeUnits[name], zone: cmp.Or(zone, time.UTC)}
+	f := TimeFormat{name: name, unit: timeUnits[name], zone: cmp.Or(zone, time.UTC), hasZone: zone != nil}
 	if f.unit != 0 {
 		return f, nil
 	}
 	f.layout = cmp.Or(timeLayouts[name], name)
+	f.local = !strings.Contains(f.layout, "Z07") && !strings.Contains(f.layout, "-07")
 	probe := time.Date(2031, time.November, 27, 0, 0, 0, 0, time.UTC)
 	if back, err := time.ParseInLocation(f.layout, probe.Format(f.layout), time.UTC); err != nil || !back.Equal(probe) {
 		return f, errors.New("it is neither a named format nor a Go layout with a year, month and day")
@@ -72,36 +81,88 @@ func NewTimeFormat(name string, zone *time.Location) (TimeFormat, error) {
 }
 
 // NeedsZone reports whether times in this format say nothing of their offset.
-func (f TimeFormat) NeedsZone() bool {
-	return f.unit == 0 && !strings.Contains(f.layout, "Z07") && !strings.Contains(f.layout, "-07")
+func (f TimeFormat) NeedsZone() bool { return f.local }
+
+// Time reads a field as a time. The two differ for a local time that occurs twice.
+func (r *Record) Time(field Field, f *TimeFormat) (earlier, later int64, err error) {
+	raw := r.Raw(field)
+	if len(raw) == 0 {
+		return 0, 0, flow.Refusef(flow.BadTime, "%s is missing%s", field, r.spellingHint(field))
+	}
+	return f.read(field.name, raw)
 }
 
-// Time reads a field as a time.
-func (r *Record) Time(field Field, f *TimeFormat) (int64, error) {
-	raw := r.Raw(field)
+func (f *TimeFormat) read(name string, raw []byte) (earlier, later int64, err error) {
 	if flaw := notScalar(raw); flaw != "" {
-		return 0, flow.Refusef(flow.BadTime, "%s is %s", field, flaw)
+		return 0, 0, flow.Refusef(flow.BadTime, "%s is %s", name, flaw)
 	}
 	text := unquote(raw)
-	millis, ok := f.Parse(text)
-	if ok && f.unit == time.Millisecond && millis < minUnixMillis {
-		return 0, flow.Refusef(flow.BadTime, "%s is %s, which looks like seconds; if it is, set source.time.format to unix", field, excerpt(raw, 40))
+	earlier, later, ok := f.parse(text)
+	if ok && (f.unit == 0 || f.isPlausible(earlier)) {
+		return earlier, later, nil
 	}
-	if !ok && f.OrRFC3339 {
-		millis, ok = parseLayout(text, time.RFC3339, time.UTC)
+	if other := likelyUnit(text); other != "" && other != f.name && (f.unit != 0 || !ok) {
+		return 0, 0, flow.Refusef(flow.BadTime, "%s is %s, which looks like %s; if it is, set source.time.format to %s", name, excerpt(raw, 40), unitNames[other], other)
 	}
-	if !ok {
-		return 0, flow.Refusef(flow.BadTime, "%s is %s, which is not a time in the format %s", field, excerpt(raw, 40), f.name)
+	if ok && (f.unit != time.Millisecond || earlier >= minSeconds*1000) {
+		return earlier, later, nil
 	}
-	return millis, nil
+	if t, err := time.Parse(time.RFC3339, string(text)); err == nil && f.OrRFC3339 {
+		return t.UnixMilli(), t.UnixMilli(), nil
+	}
+	cause := "is not a time in the format " + f.name
+	switch _, _, isISO := parseISO(string(text), time.UTC); {
+	case ok:
+		cause = "looks like seconds; if it is, set source.time.format to unix"
+	case isISO && f.name == iso8601:
+		cause = "has no offset; set source.time.zone"
+	case isISO:
+		cause += "; set source.time.format to iso8601, which reads it"
+	}
+	return 0, 0, flow.Refusef(flow.BadTime, "%s is %s, which %s", name, excerpt(raw, 60), cause)
 }
 
-// Parse reads a time in milliseconds from a value's text.
-func (f *TimeFormat) Parse(text []byte) (int64, bool) {
-	if f.unit == 0 {
-		return parseLayout(text, f.layout, f.zone)
+func (f *TimeFormat) isPlausible(millis int64) bool {
+	return millis >= minSeconds*1000 && (millis < maxSeconds*1000 || f.unit == time.Millisecond && millis <= lastMillis)
+}
+
+// likelyUnit names the format in which a count is a time of our age, if there is one.
+func likelyUnit(text []byte) string {
+	n, ok := parseCount(text)
+	for name, unit := range timeUnits {
+		if seconds := n.Float * unit.Seconds(); ok && minSeconds <= seconds && seconds < maxSeconds {
+			return name
+		}
 	}
-	n, ok := ParseNumber(text)
+	return ""
+}
+
+// Parse reads a time in milliseconds from a value's text. Of a local time that occurs twice, it gives the earlier.
+func (f *TimeFormat) Parse(text []byte) (int64, bool) {
+	earlier, _, ok := f.parse(text)
+	return earlier, ok
+}
+
+func (f *TimeFormat) parse(text []byte) (earlier, later int64, ok bool) {
+	switch {
+	case f.unit != 0:
+		earlier, ok = f.parseCount(text)
+		return earlier, earlier, ok
+	case f.name == iso8601 && f.hasZone:
+		return parseISO(string(text), f.zone)
+	case f.name == iso8601:
+		return parseISO(string(text), nil)
+	}
+	t, err := time.ParseInLocation(f.layout, string(text), f.zone)
+	if err != nil || !f.local {
+		return t.UnixMilli(), t.UnixMilli(), err == nil
+	}
+	earlier, later = occurrences(t)
+	return earlier, later, true
+}
+
+func (f *TimeFormat) parseCount(text []byte) (int64, bool) {
+	n, ok := parseCount(text)
 	switch {
 	case !ok || math.Abs(n.Float)*float64(f.unit) > maxMillis*float64(time.Millisecond):
 		return 0, false
@@ -118,11 +179,6 @@ func (f *TimeFormat) Parse(text []byte) (int64, bool) {
 	return time.Unix(0, n.Int).UnixMilli(), true
 }
 
-func parseLayout(text []byte, layout string, zone *time.Location) (int64, bool) {
-	t, err := time.ParseInLocation(layout, string(text), zone)
-	return t.UnixMilli(), err == nil
-}
-
 // Append adds a time to dst as JSON: a number for the unix formats, and otherwise a string.
 func (f *TimeFormat) Append(dst []byte, millis int64) []byte {
 	t := time.UnixMilli(millis).In(f.zone)
@@ -137,7 +193,7 @@ func (f *TimeFormat) Append(dst []byte, millis int64) []byte {
 	layout := f.layout
 	// Without the fraction, two windows within one second would have the same bounds.
 	switch f.name {
-	case "rfc3339":
+	case "rfc3339", iso8601:
 		layout = time.RFC3339Nano
 	case "datetime":
 		layout = time.DateTime + ".999"

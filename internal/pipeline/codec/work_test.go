@@ -24,7 +24,7 @@ func TestTheWorkOnOneRecordIsBounded(t *testing.T) {
 			t.Fatalf("%s: %v", c.source, err)
 		}
 		var l Layout
-		keep, err := expression.Bind(&l).Test(scan(t, &l, `{"a":[1`+strings.Repeat(",1", c.items-1)+`]}`), 0)
+		keep, err := expression.Bind(&l).Test(scan(t, &l, `{"a":[1`+strings.Repeat(",1", c.items-1)+`]}`), Context{})
 		if c.want == "" && (err != nil || !keep) || c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s over %d items: got %t, %v; want %q", c.source, c.items, keep, err, c.want)
 		}

@@ -22,17 +22,23 @@ type table struct {
 	header *header
 	parser *csv.Reader
 	// row is the text of the row being parsed, and fed how much of it the parser has.
-	row []byte
-	fed int
-	out jx.Writer
+	row       []byte
+	fed       int
+	out       jx.Writer
+	keepLines bool
 }
 
-func openTable(lines *lineReader, fields []string) (*table, error) {
-	header, err := findHeader(lines, fields)
+func openTable(lines *lineReader, opts Options) (*table, error) {
+	header, err := findHeader(lines, opts.Fields)
 	if err != nil {
 		return nil, err
 	}
-	t := &table{lines: lines, header: header}
+	for _, field := range header.lacks(opts.Mentioned) {
+		if i := slices.IndexFunc(header.names, func(name string) bool { return strings.EqualFold(name, field) }); i >= 0 && !slices.Contains(opts.Mentioned, header.names[i]) {
+			return nil, fmt.Errorf("the pipeline reads %q, and the header on line %d has %q; names must match exactly", field, header.line, header.names[i])
+		}
+	}
+	t := &table{lines: lines, header: header, keepLines: opts.KeepLines}
 	t.parser = header.parser(t)
 	t.parser.ReuseRecord = true
 	return t, nil
@@ -96,7 +102,11 @@ func (t *table) next() (Record, error) {
 		if cells != nil {
 			t.out.Reset()
 			writeObject(&t.out, t.header.columns, cells)
-			return Record{Line: number, Value: t.out.Buf}, nil
+			record := Record{Line: number, Value: t.out.Buf}
+			if t.keepLines {
+				record.Text = bytes.Clone(trimLineEnd(t.row))
+			}
+			return record, nil
 		}
 	}
 }

@@ -5,16 +5,20 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/semel/semel/internal/engine"
 )
 
 const (
@@ -36,6 +40,10 @@ type Options struct {
 	// Fields are the dotted paths that every record needs. A CSV file's header is the first row
 	// that has them all.
 	Fields []string
+	// Mentioned are fields that records may lack. A header that has one in another case is refused.
+	Mentioned []string
+	// KeepLines sets Record.Text.
+	KeepLines bool
 	// Stdin is read for the path "-". The default is os.Stdin.
 	Stdin io.Reader
 }
@@ -49,6 +57,19 @@ type Record struct {
 	Value []byte
 	// Reason is set for a dead letter, whose Value is the text of the file.
 	Reason, Detail string
+	// Text is a CSV row as the file has it, if Options.KeepLines is set.
+	Text []byte
+}
+
+// LineHeader carries Record.Text through the engine. No expression is likely to name it.
+const LineHeader = "\x00line"
+
+// Headers returns those that stand in for the record's own, which a file has none of.
+func (r *Record) Headers() []engine.Header {
+	if r.Text == nil {
+		return nil
+	}
+	return []engine.Header{{Key: LineHeader, Value: r.Text}}
 }
 
 // Reader reads one file.
@@ -59,6 +80,8 @@ type Reader struct {
 	raw   *countingReader
 	lines *lineReader
 	table *table
+	// begun says that a line of JSON has been read.
+	begun bool
 }
 
 // Open starts to read path, whose extension gives the format: .csv or .tsv, else JSON Lines, and
@@ -102,7 +125,7 @@ func (r *Reader) start(path string, opts Options) error {
 	var err error
 	switch extension := filepath.Ext(path); extension {
 	case ".csv", ".tsv":
-		r.table, err = openTable(r.lines, opts.Fields)
+		r.table, err = openTable(r.lines, opts)
 	case ".xlsx", ".xls", ".ods", ".parquet", ".avro", ".zip", ".bz2", ".xz", ".zst":
 		err = fmt.Errorf("semel does not read %s files; save it as CSV or JSON Lines, plain or gzipped", extension)
 	}
@@ -122,10 +145,16 @@ func (r *Reader) Next() (record Record, err error) {
 	return record, err
 }
 
+var arrayStart = regexp.MustCompile(`^\s*\[\s*(\{|$)`)
+
 func (r *Reader) nextJSON() (Record, error) {
 	for {
 		line, err := r.lines.next()
-		if errors.Is(err, errTooLong) {
+		if !r.begun && arrayStart.Match(line) && (err != nil || !json.Valid(line)) {
+			r.lines.number--
+			return Record{}, errors.New("this is one JSON array, and semel reads one object a line; convert it with jq -c '.[]'")
+		}
+		if r.begun = r.begun || len(bytes.TrimSpace(line)) > 0; errors.Is(err, errTooLong) {
 			return r.lines.tooLong(line), nil
 		}
 		if err != nil {

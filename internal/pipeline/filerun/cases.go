@@ -3,6 +3,8 @@ package filerun
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -11,23 +13,46 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/semel/semel/internal/engine"
+	"github.com/semel/semel/internal/engine/wire"
 	"github.com/semel/semel/internal/pipeline"
 	"github.com/semel/semel/internal/pipeline/codec"
 )
 
 // Check runs a test case, and returns a diff of what was expected against what came out. That is
 // empty if the case passes.
-func Check(plan *engine.Plan, c pipeline.Case) (diff string, _ error) {
+func Check(p *pipeline.Pipeline, c pipeline.Case) (diff string, err error) {
+	if c.HasOutput {
+		if diff, err = compare(p.Offline(), c, map[string][][]byte{p.Offline().Sink.Kafka[0].Topic: c.Output}); diff != "" || err != nil {
+			return diff, err
+		}
+	}
+	for topic := range c.Topics {
+		if !slices.ContainsFunc(p.Sink.Kafka, func(k pipeline.KafkaSink) bool { return k.Topic == topic }) {
+			return "", fmt.Errorf("the case names the topic %q, and no Kafka sink of the pipeline does", topic)
+		}
+	}
+	if len(c.Topics) == 0 {
+		return "", nil
+	}
+	return compare(p.OfflineTopics(), c, c.Topics)
+}
+
+// compare runs the case's input, and looks at the topics that are wanted.
+func compare(p *pipeline.Pipeline, c pipeline.Case, wanted map[string][][]byte) (diff string, _ error) {
+	plan, err := p.Plan()
+	if err != nil {
+		return "", err
+	}
 	now := time.Now().UnixMilli()
 	if !c.Now.IsZero() {
 		now = c.Now.UnixMilli()
 	}
-	var results [][]byte
+	results := map[string][][]byte{}
 	var reasons, details []string
 	runner, err := New(Config{
 		Plan:   plan,
 		Memory: math.MaxInt64,
-		Result: func(value []byte) { results = append(results, slices.Clone(value)) },
+		Result: func(topic string, value []byte) { results[topic] = append(results[topic], slices.Clone(value)) },
 		DeadLetter: func(letter DeadLetter) {
 			reasons, details = append(reasons, letter.Reason), append(details, letter.Reason+": "+letter.Detail+"\n")
 		},
@@ -42,25 +67,39 @@ func Check(plan *engine.Plan, c pipeline.Case) (diff string, _ error) {
 		if len(c.Timestamps) > 0 {
 			record.Timestamp = c.Timestamps[i].UnixMilli()
 		}
+		if len(c.Keys) > 0 {
+			record.Key = c.Keys[i]
+		}
+		if len(c.Headers) > 0 {
+			record.Headers = c.Headers[i]
+		}
 		err = runner.Process([]engine.Record{record}, now)
 	}
 	if err := errors.Join(err, runner.End(now), runner.Close()); err != nil {
 		return "", err
 	}
-	diff = udiff.Unified("expected", "got", render(c.Output, c.DeadLetters), render(results, reasons))
+	topics := slices.Sorted(maps.Keys(wanted))
+	diff = udiff.Unified("expected", "got", render(topics, wanted, c.DeadLetters), render(topics, results, reasons))
 	if !slices.Equal(reasons, c.DeadLetters) {
 		diff += strings.Join(details, "")
 	}
 	return diff, nil
 }
 
-func render(results [][]byte, reasons []string) string {
+func render(topics []string, results map[string][][]byte, reasons []string) string {
 	var text []byte
-	for _, result := range results {
-		if json.Valid(result) {
-			result = codec.AppendCanonical(nil, result, nil)
+	for _, topic := range topics {
+		if len(topics) > 1 {
+			text = append(text, topic+":\n"...)
 		}
-		text = append(append(text, result...), '\n')
+		for _, result := range results[topic] {
+			if result == nil {
+				result = []byte("(a tombstone)")
+			} else if body := wire.JSONBody(result); json.Valid(body) {
+				result = codec.AppendCanonical(nil, body, nil)
+			}
+			text = append(append(text, result...), '\n')
+		}
 	}
 	for _, reason := range reasons {
 		text = append(text, "dead letter: "+reason+"\n"...)

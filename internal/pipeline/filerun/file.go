@@ -87,7 +87,7 @@ func readBatch(file *fileinput.Reader) (b batch) {
 			b.refused = &DeadLetter{Reason: record.Reason, Detail: record.Detail, Line: record.Line, Record: value}
 			return b
 		}
-		b.records = append(b.records, engine.Record{Value: value, Offset: record.Line, Timestamp: -1})
+		b.records = append(b.records, engine.Record{Value: value, Offset: record.Line, Timestamp: -1, Headers: record.Headers()})
 		if len(b.records) == batchRecords || len(text) >= batchBytes || !file.Buffered() {
 			return b
 		}

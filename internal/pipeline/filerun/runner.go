@@ -22,7 +22,7 @@ type Config struct {
 	Plan *engine.Plan
 	// Memory is how many bytes of state to hold before the rest goes to a temporary directory.
 	Memory     int64
-	Result     func(value []byte)
+	Result     func(topic string, value []byte)
 	DeadLetter func(DeadLetter)
 	Warning    func(text string)
 }
@@ -117,10 +117,13 @@ func (r *Runner) settle(tick engine.Tick) error {
 // output implements engine.Output.
 type output struct{ *Runner }
 
-func (o output) Emit(_ int, r *engine.Record, origin engine.Origin) error { return o.Result(r, origin) }
+func (o output) Emit(sink int, r *engine.Record, _ engine.Origin) error {
+	o.config.Result(o.config.Plan.Sinks[sink], r.Value)
+	return nil
+}
 
 func (o output) Result(r *engine.Record, _ engine.Origin) error {
-	o.config.Result(r.Value)
+	o.config.Result("", r.Value)
 	return nil
 }
 

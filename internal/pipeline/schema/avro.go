@@ -14,20 +14,24 @@ import (
 // avroDefinition is parsed by hamba/avro. Its values are walked here, because that library's
 // generic decoder has no bound on nesting and allocates for each of them.
 type avroDefinition struct {
-	root  avro.Schema
-	limit int
+	root    avro.Schema
+	limit   int
+	scalars bool
 }
 
-func parseAvro(from *source, limit int) (definition, error) {
+// Registries hold schemas with names such as my-server.shop, which Java's clients have long let pass.
+func init() { avro.SkipNameValidation = true }
+
+func (s *setup) parseAvro(from *source) (definition, error) {
 	root, err := parseAvroInto(&avro.SchemaCache{}, from, map[*source]bool{})
 	if err != nil {
 		return nil, err
 	}
 	root = deref(root)
-	if root.Type() != avro.Record && root.Type() != avro.Union {
+	if root.Type() != avro.Record && root.Type() != avro.Union && !s.Scalars {
 		return nil, fmt.Errorf("the schema describes a %s; semel needs a record, or a union of records", root.Type())
 	}
-	return &avroDefinition{root: root, limit: limit}, nil
+	return &avroDefinition{root: root, limit: s.MaxSize, scalars: s.Scalars}, nil
 }
 
 func parseAvroInto(names *avro.SchemaCache, from *source, done map[*source]bool) (avro.Schema, error) {

@@ -42,7 +42,7 @@ func (d *avroDefinition) reader(as definition) (convert, error) {
 			return dst, err
 		case left > 0:
 			return dst, fmt.Errorf("%d bytes follow the record, so it has another schema", left)
-		case out[len(dst)] != '{':
+		case out[len(dst)] != '{' && !d.scalars:
 			return dst, errors.New("the value is not a record")
 		}
 		return out, nil

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/sr"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/semel/semel/internal/engine"
@@ -27,7 +25,7 @@ type Decoder struct {
 	bare    convert
 	fetches singleflight.Group
 	mu      sync.RWMutex
-	known   map[int]lookup
+	known   map[schemaID]lookup
 }
 
 // lookup is what the registry said of an id.
@@ -43,34 +41,41 @@ func NewDecoder(c Config) (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Decoder{setup: s, known: map[int]lookup{}}
+	d := &Decoder{setup: s, known: map[schemaID]lookup{}}
 	if s.registry == nil {
 		d.bare, err = s.file.reader(nil)
 	}
 	return d, err
 }
 
-// Decode appends the record to dst as a JSON object. An error that wraps engine.ErrUnavailable
-// says nothing about the record: call again later.
-func (d *Decoder) Decode(dst, record []byte) ([]byte, error) {
+// Decode appends the record to dst as a JSON object. Header is that in which the record may name its
+// schema, or nil. An error that wraps engine.ErrUnavailable says nothing about the record: call again later.
+func (d *Decoder) Decode(dst, record, header []byte) ([]byte, error) {
 	if record == nil {
 		return dst, errors.New("the value is null")
 	}
 	if len(record) > d.MaxSize {
 		return dst, tooLarge(d.MaxSize)
 	}
-	var header sr.ConfluentHeader
-	id, body, headerErr := header.DecodeID(record)
+	id, body, framed := cutID(record)
 	if d.bare != nil {
 		out, err := d.bare(dst, record)
-		if err != nil && headerErr == nil {
+		if err != nil && framed {
 			err = fmt.Errorf("%w; if it starts with a schema registry's header, name the registry", err)
 		}
 		return out, err
 	}
-	// A registry answers an id past 31 bits as it does a wrong URL, which would stall the task.
-	if headerErr != nil || id < 0 || id > math.MaxInt32 {
-		return dst, errors.New("it does not start with a schema registry's header: a zero byte and a schema id")
+	if header != nil {
+		var indexes []byte
+		if id, indexes, framed = cutID(header); !framed {
+			return dst, errors.New("its schema id header holds neither an id nor a GUID")
+		}
+		if body = record; len(indexes) > 0 {
+			body = slices.Concat(indexes, record)
+		}
+	}
+	if !framed || header == nil && id.isGUID {
+		return dst, errors.New("it does not start with a schema registry's header, a zero byte and a schema id, and no Kafka header names its schema")
 	}
 	found, err := d.lookUp(id)
 	if err != nil {
@@ -79,14 +84,14 @@ func (d *Decoder) Decode(dst, record []byte) ([]byte, error) {
 	return found(dst, body)
 }
 
-func (d *Decoder) lookUp(id int) (convert, error) {
+func (d *Decoder) lookUp(id schemaID) (convert, error) {
 	d.mu.RLock()
 	found, ok := d.known[id]
 	d.mu.RUnlock()
 	if ok && (found.refusal == nil || time.Since(found.at) < refusalLife) {
 		return found.convert, found.refusal
 	}
-	fetched, err, _ := d.fetches.Do(strconv.Itoa(id), func() (any, error) {
+	fetched, err, _ := d.fetches.Do(id.String(), func() (any, error) {
 		reader, err := d.fetch(id)
 		if !errors.Is(err, engine.ErrUnavailable) {
 			d.remember(id, lookup{convert: reader, refusal: err, at: time.Now()})
@@ -96,7 +101,7 @@ func (d *Decoder) lookUp(id int) (convert, error) {
 	return fetched.(convert), err
 }
 
-func (d *Decoder) fetch(id int) (convert, error) {
+func (d *Decoder) fetch(id schemaID) (convert, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), registryTimeout)
 	defer cancel()
 	text, err := d.registry.byID(ctx, id)
@@ -108,17 +113,17 @@ func (d *Decoder) fetch(id int) (convert, error) {
 	}
 	written, err := d.parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("schema %d cannot be used: %w", id, err)
+		return nil, fmt.Errorf("schema %s cannot be used: %w", id, err)
 	}
 	return written.reader(d.file)
 }
 
 // remember makes room by dropping a refusal if it can, so that junk never displaces a schema.
-func (d *Decoder) remember(id int, found lookup) {
+func (d *Decoder) remember(id schemaID, found lookup) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.known) >= maxCachedSchemas {
-		var victim int
+		var victim schemaID
 		for victim = range d.known {
 			if d.known[victim].refusal != nil {
 				break

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
 	"github.com/tidwall/gjson"
+
+	"github.com/semel/semel/internal/base/decimal"
 )
 
 // The JSON forms that Avro and Protobuf values share, in both directions.
@@ -119,13 +122,10 @@ func toBool(v gjson.Result) (bool, error) {
 	return text == "true", nil
 }
 
-// integerText rewrites 12.0 and 1.2e1 as 12, where a float holds them exactly.
+// integerText rewrites 12.0 and 1.2e1 as 12.
 func integerText(v gjson.Result) string {
-	if v.Type == gjson.Number && v.Num == math.Trunc(v.Num) && math.Abs(v.Num) < 1<<53 {
-		return strconv.FormatInt(int64(v.Num), 10)
-	}
 	text, _ := scalarText(v)
-	return text
+	return string(decimal.Respell([]byte(text), 0))
 }
 
 func toInt(v gjson.Result, bits int) (int64, error) {
@@ -149,6 +149,10 @@ func toFloat(v gjson.Result, bits int) (float64, error) {
 	f, err := strconv.ParseFloat(text, bits)
 	if err != nil {
 		return 0, mismatch(v, fmt.Sprintf("a float of %d bits", bits))
+	}
+	// A float may round a fraction, as its type says. A whole number may be an id, which would become another.
+	if n, err := decimal.Parse(text); err == nil && !strings.ContainsAny(text, ".eE") && strconv.FormatFloat(f, 'f', -1, bits) != n.String() && f != 0 {
+		return 0, mismatch(v, fmt.Sprintf("a number that a float of %d bits keeps every digit of", bits))
 	}
 	return f, nil
 }

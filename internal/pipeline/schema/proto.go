@@ -25,9 +25,11 @@ type protoDefinition struct {
 	// message is nil unless the pipeline names one.
 	message protoreflect.MessageDescriptor
 	// name is what the pipeline calls its message.
-	name   string
-	framed bool
-	limit  int
+	name        string
+	framed, raw bool
+	limit       int
+	// spelledOut has the map entries that the text declares as messages.
+	spelledOut map[protoreflect.FullName]bool
 }
 
 // parseProtoFile finds imports in the file's folder, and notes them as its references.
@@ -57,6 +59,7 @@ func (s *setup) parseProto(root *source, load func(path string) (*source, error)
 			queue = append(queue, queue[0].references...)
 		}
 	}
+	spelledOut := map[protoreflect.FullName]bool{}
 	find := protocompile.ResolverFunc(func(path string) (found protocompile.SearchResult, err error) {
 		if sources[path] == nil {
 			if text, err := builtIn.ReadFile("builtin/" + path); err == nil {
@@ -71,7 +74,7 @@ func (s *setup) parseProto(root *source, load func(path string) (*source, error)
 			}
 			loaded.name, sources[path] = path, loaded
 		}
-		return protocompile.SearchResult{Source: strings.NewReader(sources[path].text)}, nil
+		return withMapEntries(path, sources[path].text, spelledOut)
 	})
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(find), MaxParallelism: 1}
 	files, err := compiler.Compile(context.Background(), root.name)
@@ -81,7 +84,7 @@ func (s *setup) parseProto(root *source, load func(path string) (*source, error)
 	if load != nil {
 		noteImports(files[0], sources)
 	}
-	d := &protoDefinition{file: files[0], name: s.Message, framed: s.registry != nil, limit: s.MaxSize}
+	d := &protoDefinition{file: files[0], name: s.Message, framed: s.registry != nil, raw: s.Raw, limit: s.MaxSize, spelledOut: spelledOut}
 	for _, name := range []string{s.Message, string(files[0].Package()) + "." + s.Message} {
 		if d.message == nil {
 			d.message = findMessage(files[0], protoreflect.FullName(name))
@@ -119,16 +122,6 @@ func (d *protoDefinition) chosen() (protoreflect.MessageDescriptor, error) {
 		return nil, errors.New("the schema has no message")
 	}
 	return d.file.Messages().Get(0), nil
-}
-
-// indexOf is the path of a message through those that enclose it, as Confluent's header gives it.
-func indexOf(message protoreflect.Descriptor) []int {
-	var index []int
-	for ; message.Parent() != nil; message = message.Parent() {
-		index = append(index, message.Index())
-	}
-	slices.Reverse(index)
-	return index
 }
 
 // ownJSON reports whether the message is a well-known type with a JSON form of its own.

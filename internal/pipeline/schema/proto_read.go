@@ -34,6 +34,9 @@ func (d *protoDefinition) reader(as definition) (convert, error) {
 		if err := weigh(descriptor, body, 1, &budget); err != nil {
 			return dst, err
 		}
+		if d.raw {
+			return append(dst, body...), nil
+		}
 		message := dynamicpb.NewMessage(descriptor)
 		if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(body, message); err != nil {
 			return dst, fmt.Errorf("it is not a %s: %w", descriptor.FullName(), err)
@@ -64,10 +67,9 @@ func (d *protoDefinition) messageOf(record []byte, wanted *protoDefinition) (mes
 			index, size = binary.Varint(body)
 			body = body[max(size, 0):]
 		}
-		if size <= 0 || index < 0 || index >= int64(siblings.Len()) {
+		if message = d.declared(siblings, index); size <= 0 || message == nil || message.IsMapEntry() {
 			return nil, nil, errors.New("its header names a message that its schema lacks")
 		}
-		message = siblings.Get(int(index))
 		siblings = message.Messages()
 	}
 	name := message.FullName()

@@ -16,7 +16,10 @@ func (d *protoDefinition) writer() (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{index: indexOf(descriptor), convert: func(dst, object []byte) ([]byte, error) {
+	w := &writer{index: d.indexOf(descriptor), convert: func(dst, object []byte) ([]byte, error) {
+		if d.raw {
+			return append(dst, object...), nil
+		}
 		v, err := parseObject(object)
 		if err != nil {
 			return nil, err

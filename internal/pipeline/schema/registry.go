@@ -92,15 +92,20 @@ func (r *registry) ping(ctx context.Context) error {
 
 // byID blames the record only when the registry itself says that the id is unknown. A bare 404
 // may come from a proxy or a wrong URL.
-func (r *registry) byID(ctx context.Context, id int) (*source, error) {
-	found, err := r.client.SchemaByID(ctx, id)
+func (r *registry) byID(ctx context.Context, id schemaID) (_ *source, err error) {
+	var found sr.SubjectSchema
+	if id.isGUID {
+		found, err = r.client.SchemaByGUID(ctx, id.String())
+	} else {
+		found.Schema, err = r.client.SchemaByID(ctx, int(id.number))
+	}
 	if hasCode(err, sr.ErrSchemaNotFound) {
-		return nil, fmt.Errorf("the schema registry has no schema %d", id)
+		return nil, fmt.Errorf("the schema registry has no schema %s", id)
 	}
 	if err != nil {
-		return nil, r.unavailable(fmt.Sprintf("fetching schema %d", id), err)
+		return nil, r.unavailable(fmt.Sprintf("fetching schema %s", id), err)
 	}
-	return r.withReferences(ctx, "", found, map[sr.SchemaReference]*source{})
+	return r.withReferences(ctx, "", found.Schema, map[sr.SchemaReference]*source{})
 }
 
 func (r *registry) latest(ctx context.Context, subject string) (*source, int, error) {

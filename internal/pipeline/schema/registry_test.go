@@ -39,7 +39,7 @@ func TestFramingAgreesWithConfluentsClient(t *testing.T) {
 		{Config{Format: Protobuf, Subject: "q"}, protoPing, `{"count":3}`},
 	} {
 		c.config.Registry = registry
-		got, err := must(NewDecoder(Config{Format: c.config.Format, Registry: registry})).Decode([]byte("x"), unhex(c.record))
+		got, err := must(NewDecoder(Config{Format: c.config.Format, Registry: registry})).Decode([]byte("x"), unhex(c.record), nil)
 		if string(got) != "x"+c.json {
 			t.Errorf("got %s, %v; want %s", got, err, c.json)
 		}
@@ -53,7 +53,7 @@ func TestFramingAgreesWithConfluentsClient(t *testing.T) {
 		protoPing: "it is a shop.Ping", avroOrder: "is AVRO", "00000000030210": "message that its schema lacks",
 		"0000000003": "lacks the Protobuf message indexes", "0000000063": "no schema 99", "00ffffffff00": "header", "7b7d": "header",
 	} {
-		_, err := decoder.Decode(nil, unhex(record))
+		_, err := decoder.Decode(nil, unhex(record), nil)
 		if wantError(t, err, want); errors.Is(err, engine.ErrUnavailable) {
 			t.Errorf("%s would stall the task", record)
 		}
@@ -68,7 +68,7 @@ func TestASchemaFileIsRegisteredWithItsImports(t *testing.T) {
 	if again := must(must(NewEncoder(config)).Encode(nil, []byte(protoOrderJSON))); !bytes.Equal(record, again) {
 		t.Error("a second start registered another schema")
 	}
-	if got, err := must(NewDecoder(Config{Format: Protobuf, Registry: registry})).Decode(nil, record); string(got) != protoOrderJSON {
+	if got, err := must(NewDecoder(Config{Format: Protobuf, Registry: registry})).Decode(nil, record, nil); string(got) != protoOrderJSON {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -86,15 +86,15 @@ func TestEvolution(t *testing.T) {
 			{"name":"n","type":["null","int"],"default":null},{"name":"f","type":{"type":"fixed","name":"F","size":1}},{"name":"m","type":{"type":"map","values":{"type":"array","items":"float"}}}]}}`))
 	config.Registry = registry
 	decoder := must(NewDecoder(config))
-	got, err := decoder.Decode(nil, must(old.Encode(nil, []byte(`{"uid":7,"gone":{"city":"x"},"kind":"B","note":"n"}`))))
+	got, err := decoder.Decode(nil, must(old.Encode(nil, []byte(`{"uid":7,"gone":{"city":"x"},"kind":"B","note":"n"}`))), nil)
 	if want := `{"id":7,"kind":"OTHER","note":"n","at":"1970-01-01T00:00:01Z","maybe":null,"more":{"e":"A","b":"/w==","n":null,"f":"/w==","m":{"k":[1.5]}}}`; string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
-	_, err = decoder.Decode(nil, must(old.Encode(nil, []byte(`{"uid":7,"gone":{"city":"x"},"kind":"A"}`))))
+	_, err = decoder.Decode(nil, must(old.Encode(nil, []byte(`{"uid":7,"gone":{"city":"x"},"kind":"A"}`))), nil)
 	wantError(t, err, "field note: it was written as null")
 
 	server.SeedSchema("sloppy", 1, 4, sr.Schema{Schema: recordOf(`{"name":"a","type":"string","default":null}`)})
-	if got, err := must(NewDecoder(Config{Format: Avro, Registry: registry})).Decode(nil, unhex("00000000040278")); string(got) != `{"a":"x"}` {
+	if got, err := must(NewDecoder(Config{Format: Avro, Registry: registry})).Decode(nil, unhex("00000000040278"), nil); string(got) != `{"a":"x"}` {
 		t.Errorf("an ill-typed default: got %s, %v", got, err)
 	}
 
@@ -102,7 +102,7 @@ func TestEvolution(t *testing.T) {
 	record := must(must(NewEncoder(Config{Format: Protobuf, Registry: registry, Subject: "proto"})).Encode(nil, []byte(`{"uid":7,"gone":"x"}`)))
 	config = inline(t, Protobuf, `syntax = "proto3"; message First {} message M { int64 id = 1; bool added = 3; }`)
 	config.Registry = registry
-	if got, err := must(NewDecoder(config)).Decode(nil, record); string(got) != `{"id":7,"added":false}` {
+	if got, err := must(NewDecoder(config)).Decode(nil, record, nil); string(got) != `{"id":7,"added":false}` {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -113,7 +113,7 @@ func TestAFailingRegistryIsNeverTheRecordsFault(t *testing.T) {
 	config := Config{Format: Avro, Registry: registry, Subject: "a"}
 	decoder, encoder := must(NewDecoder(config)), must(NewEncoder(config))
 	calls := func() []error {
-		_, err := decoder.Decode(nil, unhex(avroOrder))
+		_, err := decoder.Decode(nil, unhex(avroOrder), nil)
 		return []error{err, encoder.Prepare()}
 	}
 	for status, body := range map[int]string{200: "{}", 202: "<html>", 401: "", 403: `{"error_code":40301}`, 404: `{"error_code":404}`, 429: "", 500: `{"error_code":50001}`} {
@@ -136,7 +136,7 @@ func TestAFailingRegistryIsNeverTheRecordsFault(t *testing.T) {
 	if err := errors.Join(calls()...); err != nil {
 		t.Errorf("a known schema needed the registry: %v", err)
 	}
-	if _, err := decoder.Decode(nil, unhex(protoPing)); !errors.Is(err, engine.ErrUnavailable) {
+	if _, err := decoder.Decode(nil, unhex(protoPing), nil); !errors.Is(err, engine.ErrUnavailable) {
 		t.Errorf("a closed port: got %v", err)
 	}
 }
@@ -150,9 +150,9 @@ func TestUnknownIDsDoNotDisplaceSchemas(t *testing.T) {
 	decoder := must(NewDecoder(Config{Format: Avro, Registry: registry}))
 	const ids = maxCachedSchemas + 100
 	for id := 2; id <= ids; id++ {
-		must(decoder.Decode(nil, unhex(avroOrder)))
+		must(decoder.Decode(nil, unhex(avroOrder), nil))
 		for range 2 {
-			_, err := decoder.Decode(nil, []byte{0, 0, 0, byte(id >> 8), byte(id)})
+			_, err := decoder.Decode(nil, []byte{0, 0, 0, byte(id >> 8), byte(id)}, nil)
 			wantError(t, err, "has no schema")
 		}
 	}

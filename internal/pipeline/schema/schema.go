@@ -3,6 +3,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -38,6 +39,12 @@ type Config struct {
 	// File is an .avsc or .proto file. Beside a Registry, it is the reader's schema for a Decoder,
 	// and an Encoder registers it.
 	File string
+	// Text is the schema itself, in place of a File.
+	Text string
+	// Scalars lets an Avro schema be of any type, as a key's often is.
+	Scalars bool
+	// Raw leaves Protobuf messages in their own bytes, in place of JSON.
+	Raw bool
 	// Message names the Protobuf message. The default is the file's first or, for a Decoder with a
 	// Registry, the one that each record names.
 	Message  string
@@ -96,7 +103,7 @@ func newSetup(c Config) (s setup, err error) {
 	switch {
 	case c.Format != Avro && c.Format != Protobuf:
 		return s, fmt.Errorf("the format %q has no schemas; use avro or protobuf", c.Format)
-	case c.File == "" && len(c.Registry.URLs) == 0:
+	case c.File == "" && c.Text == "" && len(c.Registry.URLs) == 0:
 		return s, fmt.Errorf("%s needs a schema; name a file or a registry", c.Format)
 	case c.Format == Avro && c.Message != "":
 		return s, errors.New("only protobuf has messages; remove message")
@@ -106,19 +113,23 @@ func newSetup(c Config) (s setup, err error) {
 			return s, err
 		}
 	}
-	if c.File == "" {
+	switch {
+	case c.Text != "":
+		s.source = &source{text: c.Text}
+	case c.File == "":
 		return s, nil
-	}
-	if s.source, err = readSource(c.File); err != nil {
-		return s, err
+	default:
+		if s.source, err = readSource(c.File); err != nil {
+			return s, err
+		}
 	}
 	if c.Format == Avro {
-		s.file, err = parseAvro(s.source, c.MaxSize)
+		s.file, err = s.parseAvro(s.source)
 	} else {
 		s.file, err = s.parseProtoFile()
 	}
 	if err != nil {
-		return s, fmt.Errorf("%s: %w", c.File, err)
+		return s, fmt.Errorf("%s: %w", cmp.Or(c.File, "the schema"), err)
 	}
 	return s, nil
 }
@@ -126,7 +137,7 @@ func newSetup(c Config) (s setup, err error) {
 // parse parses a schema from the registry.
 func (s *setup) parse(from *source) (definition, error) {
 	if s.Format == Avro {
-		return parseAvro(from, s.MaxSize)
+		return s.parseAvro(from)
 	}
 	return s.parseProto(from, nil)
 }

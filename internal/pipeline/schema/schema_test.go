@@ -94,7 +94,7 @@ func TestAvroValuesSurviveBothWays(t *testing.T) {
 			wantError(t, err, c.want)
 			continue
 		}
-		got, decodeErr := must(NewDecoder(config)).Decode(nil, encoded)
+		got, decodeErr := must(NewDecoder(config)).Decode(nil, encoded, nil)
 		if string(got) != `{"v":`+c.want+`}` {
 			t.Errorf("%s as %s: got %s, %v, %v; want %s", c.in, c.kind, got, err, decodeErr, c.want)
 		}
@@ -105,7 +105,7 @@ func TestProtobufTakesLooseJSON(t *testing.T) {
 	encoder, decoder := must(NewEncoder(protoFile)), must(NewDecoder(protoFile))
 	encoded := must(encoder.Encode(nil, []byte(`{"orderId":"7","at":1714567800001,"note":12,"state":9,"buyer":null,"other":1}`)))
 	const want = `{"order_id":7,"at":"2024-05-01T12:50:00.001Z","state":9,"amounts":[],"weights":{},"note":"12","hash":"","gift":false,"others":[]}`
-	if got := must(decoder.Decode(nil, encoded)); string(got) != want {
+	if got := must(decoder.Decode(nil, encoded, nil)); string(got) != want {
 		t.Errorf("got %s", got)
 	}
 	if empty := must(encoder.Encode(nil, []byte(`{}`))); empty == nil {
@@ -123,7 +123,7 @@ func TestProtobufWellKnownAndBuiltInTypes(t *testing.T) {
 		import "google/protobuf/struct.proto"; import "google/protobuf/duration.proto"; import "google/type/date.proto"; import "confluent/meta.proto";
 		message M { google.protobuf.Struct s = 1; google.protobuf.Duration d = 2 [(confluent.field_meta) = {tags: "a"}]; google.type.Date day = 3; }`)
 	const want = `{"s":{"a":[1,"x y",null],"b":true},"d":"1.500s","day":{"year":2024,"month":5,"day":1}}`
-	if got := must(must(NewDecoder(config)).Decode(nil, must(must(NewEncoder(config)).Encode(nil, []byte(want))))); string(got) != want {
+	if got := must(must(NewDecoder(config)).Decode(nil, must(must(NewEncoder(config)).Encode(nil, []byte(want))), nil)); string(got) != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -147,7 +147,7 @@ func TestLimits(t *testing.T) {
 		"deep Protobuf":  {buyer, deepProto},
 		"empty messages": {protoFile, bytes.Repeat([]byte{0x5a, 0}, 1<<20)},
 	} {
-		if _, err := must(NewDecoder(c.config)).Decode(nil, c.record); !errors.Is(err, ErrTooLarge) || len(err.Error()) > 400 {
+		if _, err := must(NewDecoder(c.config)).Decode(nil, c.record, nil); !errors.Is(err, ErrTooLarge) || len(err.Error()) > 400 {
 			t.Errorf("%s: got %.500v", name, err)
 		}
 	}
@@ -172,13 +172,13 @@ func TestBadConfigs(t *testing.T) {
 		_, err := NewDecoder(config)
 		wantError(t, err, want)
 	}
-	_, err := must(NewDecoder(protoFile)).Decode(nil, unhex(protoOrder))
+	_, err := must(NewDecoder(protoFile)).Decode(nil, unhex(protoOrder), nil)
 	wantError(t, err, "name the registry")
 }
 
 // checkRecord asserts that whatever decodes is JSON, and still decodes once it is encoded again.
 func checkRecord(t *testing.T, decoder *Decoder, encoder *Encoder, record []byte) bool {
-	first, err := decoder.Decode(nil, record)
+	first, err := decoder.Decode(nil, record, nil)
 	if err != nil {
 		return false
 	}
@@ -186,7 +186,7 @@ func checkRecord(t *testing.T, decoder *Decoder, encoder *Encoder, record []byte
 		t.Fatalf("%x gave %s", record, first)
 	}
 	if encoded, err := encoder.Encode(nil, first); err == nil {
-		if _, err := decoder.Decode(nil, encoded); err != nil {
+		if _, err := decoder.Decode(nil, encoded, nil); err != nil {
 			t.Fatalf("%s was encoded as %x: %v", first, encoded, err)
 		}
 	}
@@ -215,7 +215,7 @@ func TestDamagedRecordsAreRefusedOrValid(t *testing.T) {
 	}
 	decoder := must(NewDecoder(avroFile))
 	for size := range len(bareOrders[0].record) {
-		if _, err := decoder.Decode(nil, bareOrders[0].record[:size]); err == nil {
+		if _, err := decoder.Decode(nil, bareOrders[0].record[:size], nil); err == nil {
 			t.Errorf("the first %d bytes passed for a record", size)
 		}
 	}
@@ -246,7 +246,7 @@ func BenchmarkDecode(b *testing.B) {
 			decoder, out := must(NewDecoder(c.config)), []byte(nil)
 			b.ReportAllocs()
 			for b.Loop() {
-				out = must(decoder.Decode(out[:0], c.record))
+				out = must(decoder.Decode(out[:0], c.record, nil))
 			}
 		})
 	}

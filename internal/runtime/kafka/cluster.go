@@ -84,6 +84,9 @@ type Topic struct {
 	SizeLimited bool
 	// KeepsZstd says that the broker stores a zstd batch as it comes.
 	KeepsZstd bool
+	// timestampsBefore and timestampsAfter are how far from its clock the broker takes a record's
+	// timestamp, in milliseconds. Zero stands for no limit.
+	timestampsBefore, timestampsAfter int64
 
 	Replicas, MinInSync int
 	UncleanElection     bool

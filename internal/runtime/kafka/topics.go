@@ -85,7 +85,23 @@ func (c *Client) readSettings(ctx context.Context, topics map[string]Topic) erro
 	return nil
 }
 
+// CheckTimestamp refuses what the broker would, since that fails the whole transaction each time. It
+// leaves room for the time that a record waits, and for clocks that differ.
+func (t *Topic) CheckTimestamp(timestamp int64, now time.Time) error {
+	const room = 60_000
+	distance, limit, side := timestamp-now.UnixMilli(), t.timestampsAfter, "after"
+	if distance < 0 {
+		distance, limit, side = -distance, t.timestampsBefore, "before"
+	}
+	if limit == 0 || distance <= limit-min(room, limit/2) {
+		return nil
+	}
+	return fmt.Errorf("its timestamp %s is too far %s the present for %s; raise that topic's message.timestamp.%[2]s.max.ms",
+		time.UnixMilli(timestamp).UTC().Format(time.RFC3339Nano), side, t.Name)
+}
+
 func (t *Topic) configure(configs []kadm.Config) error {
+	before, after, stampsItself := int64(math.MaxInt64), int64(math.MaxInt64), false
 	for _, config := range configs {
 		var err error
 		switch value := config.MaybeValue(); config.Key {
@@ -95,6 +111,16 @@ func (t *Topic) configure(configs []kadm.Config) error {
 			t.Compacted = strings.Contains(value, "compact")
 		case "compression.type":
 			t.KeepsZstd = value == "producer" || value == "zstd"
+		case "message.timestamp.type":
+			stampsItself = value == "LogAppendTime"
+		case "message.timestamp.before.max.ms", "message.timestamp.after.max.ms", "message.timestamp.difference.max.ms":
+			var ms int64
+			if ms, err = strconv.ParseInt(value, 10, 64); !strings.Contains(config.Key, "after") {
+				before = min(before, ms)
+			}
+			if !strings.Contains(config.Key, "before") {
+				after = min(after, ms)
+			}
 		case "min.insync.replicas":
 			t.MinInSync, err = strconv.Atoi(value)
 		case "unclean.leader.election.enable":
@@ -111,6 +137,9 @@ func (t *Topic) configure(configs []kadm.Config) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", config.Key, err)
 		}
+	}
+	if !stampsItself {
+		t.timestampsBefore, t.timestampsAfter = max(before, 1), max(after, 1)
 	}
 	if t.MaxBatch == 0 {
 		return errors.New("the broker reports no max.message.bytes")
