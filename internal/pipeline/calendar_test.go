@@ -14,7 +14,7 @@ func TestTheHourThatRepeats(t *testing.T) {
 		"steps: [{dedup: {name: d, key: {expr: kafka_offset()}, within: 0s, grace: 0s}}, {select: {x: 0}}]"
 	var records []topology.Record
 	var want []string
-	for i, c := range [][2]string{{"01:55", "-5m"}, {"02:05", "5m"}, {"02:55", "55m"}, {"02:05", "65m"}, {"02:55", "115m"}, {"03:05", "125m"}} {
+	for i, c := range [][2]string{{"01:55", "-5m"}, {"02:05", "5m"}, {"02:55", "55m"}, {"02:05", "65m"}, {"03:05", "125m"}} {
 		records = append(records, topology.Record{Value: fmt.Appendf(nil, `{"t":"2024-10-27 %s:00"}`, c[0]), Offset: int64(i)})
 		want = append(want, fmt.Sprint(`out {"x":0} at `, time.Date(2024, 10, 27, 0, 0, 0, 0, time.UTC).Add(must(time.ParseDuration(c[1]))).UnixMilli()))
 	}

@@ -93,7 +93,7 @@ func TestRecordsAsTopicsCarryThem(t *testing.T) {
 			want:  []string{`{"p":"a","n":1000}`, `{"p":"b","n":1000}`},
 		},
 		"early results count once": {
-			steps: minuteWindow + "emit: update, aggregate: {n: {count: true}}}}, {set: {k: '\"all\"', id: n + (final ? 10 : 0)}}, {dedup: {name: d, key: id, within: 1h}}, " +
+			steps: minuteWindow + "emit: update, aggregate: {n: {count: true}}}}, {set: {k: '\"all\"', id: 'n + (final ? 10 : 0)'}}, {dedup: {name: d, key: id, within: 1h}}, " +
 				strings.Replace(minuteWindow, "w,", "v,", 1) + "aggregate: {cars: {sum: n}}}}",
 			in:   []string{`{"t":1,"k":1}`, `{"t":2,"k":1}`, `{"t":3,"k":1}`},
 			want: []string{`{"k":"all","s":0,"e":60,"cars":3}`},
