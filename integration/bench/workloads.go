@@ -71,7 +71,7 @@ func newEvents(seed uint64, count int, hotShare float64) *events {
 		case chance < 75:
 			e.keys[n] = uint32(n)
 		case chance < 95:
-			e.keys[n] = e.keys[n-1-random.IntN(min(n, count/36))]
+			e.keys[n] = e.keys[n-1-random.IntN(min(n, max(1, count/36)))]
 		default:
 			e.keys[n] = e.keys[random.IntN(n)]
 		}
