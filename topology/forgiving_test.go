@@ -240,9 +240,10 @@ func TestATimerSetInThePastCanBeCancelled(t *testing.T) {
 			process: func(c *topology.Context[string], p pass) error {
 				for _, order := range strings.Fields(p.Car) {
 					timer := topology.Timer{At: noon.Add(must(time.ParseDuration(order[1:])))}
-					if order[0] == '+' {
+					switch order[0] {
+					case '+':
 						c.SetTimer(timer)
-					} else if order[0] == 'x' {
+					case 'x':
 						c.CancelTimer(timer)
 					}
 				}

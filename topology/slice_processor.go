@@ -173,6 +173,7 @@ func parseSliceTag(tag string) (mark byte, window int64, ok bool) {
 	return tag[0], window, err == nil
 }
 
+//nolint:unused // Its caller is reached through a generic interface.
 func (w *slicedWindows) wantForTimer(s *flow.Scope, mark byte, window int64) {
 	if s.Want(w.totalKey(s)); mark != totalled {
 		s.Want(w.sliceKey(s, mark, window))

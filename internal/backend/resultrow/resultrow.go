@@ -8,8 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/semel/semel/internal/base/jsonvalue"
 	"github.com/semel/semel/sink"
 )
 
@@ -41,23 +40,19 @@ func (r *Reader) Read(result []byte) ([]Value, error) {
 	if len(result) > MaxSize {
 		return nil, fmt.Errorf("the result has %d bytes, and a database sink takes %d", len(result), MaxSize)
 	}
-	object := gjson.ParseBytes(result)
-	if !object.IsObject() || !utf8.Valid(result) || !gjson.ValidBytes(result) {
+	object := jsonvalue.Parse(result)
+	if !object.IsObject() || !utf8.Valid(result) {
 		return nil, errors.New("the result is not a JSON object")
 	}
 	row := make([]Value, len(r.Fields))
-	for name, member := range object.ForEach {
-		if i := slices.IndexFunc(r.Fields, func(f sink.Field) bool { return f.Name == name.Str }); i >= 0 {
+	for name, member := range object.Parts {
+		if i := slices.IndexFunc(r.Fields, func(f sink.Field) bool { return f.Name == name }); i >= 0 {
 			row[i] = valueOf(member)
 		}
 	}
 	for i, field := range r.Fields {
 		if !row[i].Present && strings.Contains(field.Name, ".") {
-			member := object
-			for name := range strings.SplitSeq(field.Name, ".") {
-				member = member.Get(gjson.Escape(name))
-			}
-			row[i] = valueOf(member)
+			row[i] = valueOf(object.At(strings.Split(field.Name, ".")...))
 		}
 		if !row[i].Present && i < r.Identifying {
 			return nil, fmt.Errorf("the result has no %s, which tells rows apart", field.Name)
@@ -72,12 +67,12 @@ func (r *Reader) Read(result []byte) ([]Value, error) {
 // IsEarly reports whether a row is not its window's last.
 func (r *Reader) IsEarly(row []Value) bool { return r.early && row[len(row)-1].Text == "false" }
 
-func valueOf(member gjson.Result) Value {
-	switch member.Type {
-	case gjson.Null:
+func valueOf(member jsonvalue.Value) Value {
+	switch {
+	case member.IsNull():
 		return Value{}
-	case gjson.String:
-		return Value{Text: member.Str, Present: true}
+	case member.IsString():
+		return Value{Text: member.Str(), Present: true}
 	}
-	return Value{Text: member.Raw, Present: true}
+	return Value{Text: string(member.Raw()), Present: true}
 }

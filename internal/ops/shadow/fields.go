@@ -4,15 +4,14 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/semel/semel/internal/base/jsonvalue"
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/wire"
 	"github.com/semel/semel/internal/pipeline/codec"
 	"github.com/semel/semel/internal/pipeline/schema"
 )
 
-func isJSON(value []byte) bool { return gjson.ValidBytes(value) }
+func isJSON(value []byte) bool { return jsonvalue.Parse(value).Exists() }
 
 // decode returns a record as JSON. One that cannot be decoded is compared as it is.
 func decode(decoder *schema.Decoder, buffer *[]byte, r *engine.Record) ([]byte, error) {
@@ -35,15 +34,13 @@ func decode(decoder *schema.Decoder, buffer *[]byte, r *engine.Record) ([]byte, 
 
 // textsAt returns the text of each field, or the path of the first that is missing.
 func textsAt(value []byte, paths []codec.Path) (texts []string, missing string) {
+	record := jsonvalue.Parse(value)
 	for _, path := range paths {
-		field := gjson.ParseBytes(value)
-		for _, name := range path {
-			field = field.Get(gjson.Escape(name))
-		}
-		if field.Type == gjson.Null {
+		field := record.At(path...)
+		if field.IsNull() {
 			return nil, strings.Join(path, ".")
 		}
-		texts = append(texts, string(codec.AppendKey(nil, []byte(field.Raw))))
+		texts = append(texts, string(codec.AppendKey(nil, field.Raw())))
 	}
 	return texts, ""
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/tidwall/gjson"
 
+	"github.com/semel/semel/internal/base/jsonvalue"
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/engine/statekey"
 	"github.com/semel/semel/internal/ops/admin"
@@ -73,7 +73,7 @@ func (m *windowMatcher) parse(value []byte) (texts []string, key []byte, start i
 }
 
 func (m *windowMatcher) identify(_ *engine.Record, value []byte) (string, error) {
-	if value == nil || gjson.GetBytes(value, "final").Type == gjson.False {
+	if value == nil || string(jsonvalue.Parse(value).At("final").Raw()) == "false" {
 		return "", nil
 	}
 	texts, key, start, err := m.parse(value)

@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/go-faster/jx"
 	"github.com/hamba/avro/v2"
-	"github.com/tidwall/gjson"
 )
 
 // avroDefinition is parsed by hamba/avro. Its values are walked here, because that library's
@@ -44,7 +44,7 @@ func parseAvroInto(names *avro.SchemaCache, from *source, done map[*source]bool)
 		}
 	}
 	parsed, err := avro.ParseWithCache(from.text, "", names)
-	if err != nil && !gjson.Valid(from.text) {
+	if err != nil && !jx.Valid([]byte(from.text)) {
 		// The library would quote the whole text as the name of an unknown type.
 		return nil, errors.New("it is not JSON, which an Avro schema is")
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
 	"reflect"
@@ -11,7 +12,8 @@ import (
 	"strings"
 
 	"github.com/hamba/avro/v2"
-	"github.com/tidwall/gjson"
+
+	"github.com/semel/semel/internal/base/jsonvalue"
 )
 
 // avroWriting is one JSON object on its way to Avro.
@@ -54,11 +56,11 @@ func appendSized[T string | []byte](dst []byte, data T) []byte {
 	return append(binary.AppendVarint(dst, int64(len(data))), data...)
 }
 
-func (w *avroWriting) value(s avro.Schema, v gjson.Result) error {
-	if w.work -= len(v.Raw) + 1; w.work < 0 {
+func (w *avroWriting) value(s avro.Schema, v jsonvalue.Value) error {
+	if w.work -= len(v.Raw()) + 1; w.work < 0 {
 		return fmt.Errorf("%w: it is too intricate to match to the schema", ErrTooLarge)
 	}
-	if v.Type == gjson.JSON && s.Type() != avro.Union {
+	if (v.IsArray() || v.IsObject()) && s.Type() != avro.Union {
 		defer func() { w.depth-- }()
 		if w.depth++; w.depth > maxDepth {
 			return errTooDeep
@@ -80,7 +82,7 @@ func (w *avroWriting) value(s avro.Schema, v gjson.Result) error {
 		}
 		return w.items(s.Values(), v)
 	case *avro.EnumSchema:
-		index := slices.Index(s.Symbols(), v.Str)
+		index := slices.Index(s.Symbols(), v.Str())
 		if index < 0 {
 			return mismatch(v, "a symbol of "+s.Name())
 		}
@@ -91,7 +93,7 @@ func (w *avroWriting) value(s avro.Schema, v gjson.Result) error {
 	}
 }
 
-func (w *avroWriting) union(s *avro.UnionSchema, v gjson.Result) (err error) {
+func (w *avroWriting) union(s *avro.UnionSchema, v jsonvalue.Value) (err error) {
 	start, outer := len(w.out), w.exact
 	defer func() { w.exact = outer }()
 	passes := []bool{true, outer}
@@ -100,7 +102,7 @@ func (w *avroWriting) union(s *avro.UnionSchema, v gjson.Result) (err error) {
 	}
 	for _, w.exact = range passes {
 		for index, member := range s.Types() {
-			if (member.Type() == avro.Null) != (v.Type == gjson.Null) {
+			if (member.Type() == avro.Null) != v.IsNull() {
 				continue
 			}
 			w.out = w.out[:start]
@@ -116,11 +118,11 @@ func (w *avroWriting) union(s *avro.UnionSchema, v gjson.Result) (err error) {
 	return mismatch(v, "of any type in the union")
 }
 
-func (w *avroWriting) record(s *avro.RecordSchema, v gjson.Result) error {
+func (w *avroWriting) record(s *avro.RecordSchema, v jsonvalue.Value) error {
 	if !v.IsObject() {
 		return mismatch(v, "an object")
 	}
-	members := v.Map()
+	members := maps.Collect(v.Parts)
 	for _, field := range s.Fields() {
 		member, given := members[field.Name()]
 		delete(members, field.Name())
@@ -140,17 +142,17 @@ func (w *avroWriting) record(s *avro.RecordSchema, v gjson.Result) error {
 	return nil
 }
 
-func (w *avroWriting) items(s avro.Schema, v gjson.Result) error {
+func (w *avroWriting) items(s avro.Schema, v jsonvalue.Value) error {
 	var count int64
-	for range v.ForEach {
+	for range v.Parts {
 		count++
 	}
 	if count > 0 {
 		w.long(count)
 	}
-	for key, item := range v.ForEach {
+	for key, item := range v.Parts {
 		if v.IsObject() {
-			w.out = appendSized(w.out, key.Str)
+			w.out = appendSized(w.out, key)
 		}
 		if err := w.value(s, item); err != nil {
 			return err
@@ -160,16 +162,16 @@ func (w *avroWriting) items(s avro.Schema, v gjson.Result) error {
 	return nil
 }
 
-func (w *avroWriting) scalar(s avro.Schema, v gjson.Result) error {
+func (w *avroWriting) scalar(s avro.Schema, v jsonvalue.Value) error {
 	kind, decimal := s.Type(), decimalOf(s)
 	unit, timed := clockOf(s)
 	textual := timed || decimal == nil && (kind == avro.String || kind == avro.Bytes || kind == avro.Fixed)
-	if w.exact && textual != (v.Type == gjson.String) {
+	if w.exact && textual != v.IsString() {
 		return mismatch(v, "a "+string(kind))
 	}
 	switch kind {
 	case avro.Null:
-		if v.Type != gjson.Null {
+		if !v.IsNull() {
 			return mismatch(v, "null")
 		}
 		return nil
@@ -186,7 +188,7 @@ func (w *avroWriting) scalar(s avro.Schema, v gjson.Result) error {
 		}
 		n, err := toInt(v, bits)
 		if timed && err != nil {
-			if n, timed = unit.count(v.Str); !timed {
+			if n, timed = unit.count(v.Str()); !timed {
 				return mismatch(v, "a time like "+unit.layout)
 			}
 			err = nil
@@ -209,7 +211,7 @@ func (w *avroWriting) scalar(s avro.Schema, v gjson.Result) error {
 	return w.binary(s, decimal, v)
 }
 
-func (w *avroWriting) binary(s avro.Schema, decimal *avro.DecimalLogicalSchema, v gjson.Result) (err error) {
+func (w *avroWriting) binary(s avro.Schema, decimal *avro.DecimalLogicalSchema, v jsonvalue.Value) (err error) {
 	var data []byte
 	fixed, isFixed := s.(*avro.FixedSchema)
 	switch {
@@ -234,7 +236,7 @@ func (w *avroWriting) binary(s avro.Schema, decimal *avro.DecimalLogicalSchema, 
 }
 
 // toDecimal gives the unscaled number in two's complement, in at least size bytes. It never rounds.
-func toDecimal(v gjson.Result, decimal *avro.DecimalLogicalSchema, size int) ([]byte, error) {
+func toDecimal(v jsonvalue.Value, decimal *avro.DecimalLogicalSchema, size int) ([]byte, error) {
 	text, _ := scalarText(v)
 	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
 	var number *big.Rat
@@ -256,7 +258,7 @@ func toDecimal(v gjson.Result, decimal *avro.DecimalLogicalSchema, size int) ([]
 
 func appendDefault(dst []byte, field *avro.Field) ([]byte, error) {
 	if !field.HasDefault() {
-		return dst, mismatch(gjson.Result{}, "")
+		return dst, mismatch(jsonvalue.Value{}, "")
 	}
 	return appendParsed(dst, field.Type(), reflect.ValueOf(field.Default()))
 }

@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
-	"github.com/tidwall/gjson"
 
 	"github.com/semel/semel/internal/base/decimal"
+	"github.com/semel/semel/internal/base/jsonvalue"
 )
 
 // The JSON forms that Avro and Protobuf values share, in both directions.
@@ -84,29 +84,30 @@ func (w *jsonWriter) float(f float64, bits int) {
 	}
 }
 
-func parseObject(object []byte) (gjson.Result, error) {
-	if !jx.Valid(object) || jx.DecodeBytes(object).Next() != jx.Object {
-		return gjson.Result{}, errors.New("the record is not a JSON object")
+func parseObject(object []byte) (jsonvalue.Value, error) {
+	v := jsonvalue.Parse(object)
+	if !v.IsObject() {
+		return v, errors.New("the record is not a JSON object")
 	}
-	return gjson.ParseBytes(object), nil
+	return v, nil
 }
 
-func mismatch(v gjson.Result, want string) error {
+func mismatch(v jsonvalue.Value, want string) error {
 	if !v.Exists() {
 		return errors.New("it is missing, and the schema gives no default")
 	}
-	return fmt.Errorf("%.60s is not %s", v.Raw, want)
+	return fmt.Errorf("%.60s is not %s", v.Raw(), want)
 }
 
 // scalarText lets text stand for a number or a boolean, and the reverse, as it does in keys.
-func scalarText(v gjson.Result) (string, bool) {
-	if v.Type == gjson.String {
-		return v.Str, true
+func scalarText(v jsonvalue.Value) (string, bool) {
+	if v.IsString() {
+		return v.Str(), true
 	}
-	return v.Raw, v.Type != gjson.Null && v.Type != gjson.JSON
+	return string(v.Raw()), !v.IsNull() && !v.IsArray() && !v.IsObject()
 }
 
-func toString(v gjson.Result) (string, error) {
+func toString(v jsonvalue.Value) (string, error) {
 	text, ok := scalarText(v)
 	if !ok || !utf8.ValidString(text) {
 		return "", mismatch(v, "a string")
@@ -114,7 +115,7 @@ func toString(v gjson.Result) (string, error) {
 	return text, nil
 }
 
-func toBool(v gjson.Result) (bool, error) {
+func toBool(v jsonvalue.Value) (bool, error) {
 	text, _ := scalarText(v)
 	if text != "true" && text != "false" {
 		return false, mismatch(v, "true or false")
@@ -123,12 +124,12 @@ func toBool(v gjson.Result) (bool, error) {
 }
 
 // integerText rewrites 12.0 and 1.2e1 as 12.
-func integerText(v gjson.Result) string {
+func integerText(v jsonvalue.Value) string {
 	text, _ := scalarText(v)
 	return string(decimal.Respell([]byte(text), 0))
 }
 
-func toInt(v gjson.Result, bits int) (int64, error) {
+func toInt(v jsonvalue.Value, bits int) (int64, error) {
 	n, err := strconv.ParseInt(integerText(v), 10, bits)
 	if err != nil {
 		return 0, mismatch(v, fmt.Sprintf("a whole number of %d bits", bits))
@@ -136,7 +137,7 @@ func toInt(v gjson.Result, bits int) (int64, error) {
 	return n, nil
 }
 
-func toUint(v gjson.Result, bits int) (uint64, error) {
+func toUint(v jsonvalue.Value, bits int) (uint64, error) {
 	n, err := strconv.ParseUint(integerText(v), 10, bits)
 	if err != nil {
 		return 0, mismatch(v, fmt.Sprintf("an unsigned number of %d bits", bits))
@@ -144,7 +145,7 @@ func toUint(v gjson.Result, bits int) (uint64, error) {
 	return n, nil
 }
 
-func toFloat(v gjson.Result, bits int) (float64, error) {
+func toFloat(v jsonvalue.Value, bits int) (float64, error) {
 	text, _ := scalarText(v)
 	f, err := strconv.ParseFloat(text, bits)
 	if err != nil {
@@ -157,9 +158,9 @@ func toFloat(v gjson.Result, bits int) (float64, error) {
 	return f, nil
 }
 
-func toBytes(v gjson.Result) ([]byte, error) {
-	data, err := base64.StdEncoding.DecodeString(v.Str)
-	if err != nil || v.Type != gjson.String {
+func toBytes(v jsonvalue.Value) ([]byte, error) {
+	data, err := base64.StdEncoding.DecodeString(v.Str())
+	if err != nil || !v.IsString() {
 		return nil, mismatch(v, "base64")
 	}
 	return data, nil

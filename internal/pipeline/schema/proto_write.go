@@ -4,11 +4,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/semel/semel/internal/base/jsonvalue"
 )
 
 func (d *protoDefinition) writer() (*writer, error) {
@@ -37,7 +38,7 @@ func (d *protoDefinition) writer() (*writer, error) {
 	return w, nil
 }
 
-func fillFields(message protoreflect.Message, object gjson.Result, depth int) error {
+func fillFields(message protoreflect.Message, object jsonvalue.Value, depth int) error {
 	if depth > maxDepth {
 		return errTooDeep
 	}
@@ -45,29 +46,29 @@ func fillFields(message protoreflect.Message, object gjson.Result, depth int) er
 		return mismatch(object, "an object")
 	}
 	fields := message.Descriptor().Fields()
-	for name, v := range object.ForEach {
-		field := fields.ByName(protoreflect.Name(name.Str))
+	for name, v := range object.Parts {
+		field := fields.ByName(protoreflect.Name(name))
 		if field == nil {
-			field = fields.ByJSONName(name.Str)
+			field = fields.ByJSONName(name)
 		}
-		if field == nil || v.Type == gjson.Null {
+		if field == nil || v.IsNull() {
 			continue
 		}
 		if err := fillField(message, field, v, depth); err != nil {
-			return inField(name.Str, err)
+			return inField(name, err)
 		}
 	}
 	return nil
 }
 
-func fillField(message protoreflect.Message, field protoreflect.FieldDescriptor, v gjson.Result, depth int) error {
+func fillField(message protoreflect.Message, field protoreflect.FieldDescriptor, v jsonvalue.Value, depth int) error {
 	switch {
 	case field.IsList():
 		if !v.IsArray() {
 			return mismatch(v, "an array")
 		}
 		list := message.Mutable(field).List()
-		for _, item := range v.ForEach {
+		for _, item := range v.Parts {
 			value, err := toProto(field, item, depth)
 			if err != nil {
 				return err
@@ -79,8 +80,8 @@ func fillField(message protoreflect.Message, field protoreflect.FieldDescriptor,
 			return mismatch(v, "an object")
 		}
 		entries := message.Mutable(field).Map()
-		for name, item := range v.ForEach {
-			key, err := toProto(field.MapKey(), name, depth)
+		for name, item := range v.Parts {
+			key, err := toProto(field.MapKey(), jsonvalue.OfString(name), depth)
 			if err != nil {
 				return err
 			}
@@ -103,7 +104,7 @@ func fillField(message protoreflect.Message, field protoreflect.FieldDescriptor,
 	return nil
 }
 
-func toProto(field protoreflect.FieldDescriptor, v gjson.Result, depth int) (protoreflect.Value, error) {
+func toProto(field protoreflect.FieldDescriptor, v jsonvalue.Value, depth int) (protoreflect.Value, error) {
 	switch field.Kind() {
 	case protoreflect.MessageKind, protoreflect.GroupKind:
 		message := dynamicpb.NewMessage(field.Message())
@@ -133,7 +134,7 @@ func toProto(field protoreflect.FieldDescriptor, v gjson.Result, depth int) (pro
 		n, err := toInt(v, 32)
 		return protoreflect.ValueOfInt32(int32(n)), err
 	case protoreflect.EnumKind:
-		if known := field.Enum().Values().ByName(protoreflect.Name(v.Str)); known != nil {
+		if known := field.Enum().Values().ByName(protoreflect.Name(v.Str())); known != nil {
 			return protoreflect.ValueOfEnum(known.Number()), nil
 		}
 		n, err := toInt(v, 32)
@@ -146,7 +147,7 @@ func toProto(field protoreflect.FieldDescriptor, v gjson.Result, depth int) (pro
 	return protoreflect.ValueOfInt64(n), err
 }
 
-func fillMessage(message *dynamicpb.Message, v gjson.Result, depth int) error {
+func fillMessage(message *dynamicpb.Message, v jsonvalue.Value, depth int) error {
 	descriptor := message.Descriptor()
 	if inner := wrapped(descriptor); inner != nil {
 		return fillField(message, inner, v, depth)
@@ -154,7 +155,7 @@ func fillMessage(message *dynamicpb.Message, v gjson.Result, depth int) error {
 	if !ownJSON(descriptor) {
 		return fillFields(message, v, depth)
 	}
-	text := v.Raw
+	text := string(v.Raw())
 	if millis, err := toInt(v, 64); err == nil && descriptor.Name() == "Timestamp" {
 		text = strconv.Quote(time.UnixMilli(millis).UTC().Format(time.RFC3339Nano))
 	}
