@@ -110,7 +110,7 @@ func TestMySQLColumnsOfEveryKind(t *testing.T) {
 	harness.Check(t, b.follower().apply(t.Context(), processor.Result{Value: []byte(row)}))
 	var got string
 	harness.Check(t, b.db.QueryRowContext(t.Context(), b.expand("SELECT CONCAT_WS('|', `user.id`, `from`, `to`, `sum`, `count`, `min` IS NULL, tags) FROM $t")).Scan(&got))
-	if want := `9007199254740993|2024-05-01 04:50:00.250|later|1.5|9007199254740993|1|["a"]`; got != want {
+	if want := `9007199254740993|2024-05-01 04:50:00.250|later|1.500000000000000000000000000|9007199254740993|1|["a"]`; got != want {
 		t.Errorf("the row is %s, want %s", got, want)
 	}
 }

@@ -3,6 +3,7 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -131,16 +132,25 @@ func (e *Evaluator) run(r *Record, c Context) (any, error) {
 	return result, nil
 }
 
+var mixesTextAndNumber = regexp.MustCompile(`invalid operation: (string \S+ (int|float64)|(int|float64) \S+ string)`)
+
 func (e *Evaluator) refusal(r *Record, cause string) error {
-	var absent []string
+	var absent, texts []string
 	for _, field := range e.fields {
 		if r.Lacks(field) {
 			absent = append(absent, field.name)
+		} else if raw := r.Raw(field); raw[0] == '"' {
+			if _, isNumber := exact(string(unquote(raw))); !isNumber {
+				texts = append(texts, field.name+" is "+excerpt(raw, 40))
+			}
 		}
 	}
 	detail := fmt.Sprintf("%s: %s", excerpt([]byte(e.source), 200), excerpt([]byte(cause), 200))
 	if len(absent) > 0 {
 		detail += fmt.Sprintf(" (no value in %s; ?? gives a default)", strings.Join(absent, ", "))
+	}
+	if len(texts) > 0 && mixesTextAndNumber.MatchString(cause) {
+		detail += fmt.Sprintf(" (%s: text counts as a number only when written like 1250.10; replace() can clean it)", strings.Join(texts, ", "))
 	}
 	return flow.Refusef(flow.Expression, "%s", detail)
 }

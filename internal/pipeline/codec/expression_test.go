@@ -97,6 +97,7 @@ func TestExpressionFailuresAreDeadLetters(t *testing.T) {
 	for source, detail := range map[string]string{
 		`gone > 1`:              "no value in gone",
 		`type > 1`:              "string > int",
+		`2 * type > 1`:          "type is \"",
 		`big * big > 0`:         "more than 38 digits",
 		`count`:                 "not true or false",
 		`count % (count-3) > 0`: "divide by zero",
