@@ -46,6 +46,8 @@ type node struct {
 	mayEnd bool
 	// needsSource says that this node, or one after it, writes the source record's own bytes.
 	needsSource bool
+	// feedsRows says that the node's values reach ToResults with no stateful step in between.
+	feedsRows bool
 }
 
 // stage is the one that runs a node with one feeder.
@@ -129,6 +131,7 @@ func (b *Builder) lookDownstream() {
 		for _, parent := range n.parents {
 			stateFollows[parent] = stateFollows[parent] || stateFollows[n] || n.step >= 0
 			parent.needsSource = parent.needsSource || n.needsSource
+			parent.feedsRows = parent.feedsRows || n.feedsRows && n.step < 0
 		}
 	}
 }

@@ -101,3 +101,20 @@ func TestALaterWindowCountsEachRecordOnce(t *testing.T) {
 		r.wantCounts("12:00 3")
 	}
 }
+
+func TestAFilterThatLeavesAStaleRowWarnsOnce(t *testing.T) {
+	for want, trigger := range []topology.Trigger[pass]{topology.OnClose[pass](), topology.EachUpdate[pass]()} {
+		warnings := 0
+		r := newTrial(t, topology.DriverConfig{Warn: func(string) { warnings++ }}, func(s *topology.Stream[pass]) {
+			counts := s.KeyBy(area).Window(tenMinutes()).Trigger(trigger).Count("cars")
+			few := func(r topology.Result[int64]) bool { return r.Value < 2 }
+			counts.Filter(few).ToResults(topology.JSON[topology.Result[int64]]())
+			counts.Filter(few).To("out", topology.JSON[topology.Result[int64]]())
+		})
+		r.send(at(0, "a"), at(0, "b"), at(0, "c"))
+		r.check(r.End())
+		if warnings != want {
+			t.Errorf("got %d warnings, want %d", warnings, want)
+		}
+	}
+}

@@ -28,6 +28,7 @@ func (s *Stream[T]) TryFilter(keep func(Info, T) (bool, error)) *Stream[T] {
 	s.b.require(keep != nil, out.node, "it needs a function")
 	s.consume(func(t *flow.Task, at flow.Place) flow.Receiver[T] {
 		next, site := out.attach(t, at), siteOf(out.node, s.node)
+		leavesStaleRows := s.hasEarly && out.node.feedsRows
 		return func(e *flow.Element, value T) {
 			kept := true
 			err := t.Try(site, e, func() (err error) {
@@ -40,6 +41,9 @@ func (s *Stream[T]) TryFilter(keep func(Info, T) (bool, error)) *Stream[T] {
 				t.Refuse(e, flow.Expression, err)
 			} else if kept {
 				next(e, value)
+			} else if leavesStaleRows {
+				leavesStaleRows = false // once is enough
+				t.Warn(site.Name + " dropped a result, so its row keeps any earlier one; to delete the row, give ToResults a Codec.Deletes in place of the filter")
 			}
 		}
 	})

@@ -35,6 +35,8 @@ type traits struct {
 	partitionedByRecord, decodesRecord bool
 	hasTombstones                      bool
 	stamp                              flow.Stamp
+	// hasEarly says that the last window may give several results for one key and span.
+	hasEarly bool
 }
 
 // derive adds a step that makes new values of a stream's.
@@ -107,7 +109,7 @@ func (s *Stream[T]) To(topic string, codec Codec[T]) {
 // ToResults writes the stream to the results topic, which the processor's database sinks follow.
 func (s *Stream[T]) ToResults(codec Codec[T]) {
 	n := s.b.addNode("results", s.b.plan.Name+".results", s.node)
-	s.b.plan.HasResults = true
+	s.b.plan.HasResults, n.feedsRows = true, true
 	s.sink(n, flow.ResultsTopic, codec)
 }
 

@@ -167,6 +167,7 @@ func Fold[T, A any](w Windowed[T], name string, codec Codec[A], add func(A, T) (
 
 func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], result func([]aggregate.Method, [][]byte) (V, error)) *Stream[Result[V]] {
 	b := w.keyed.stream.b
+	_, finalOnly := w.trigger.(onClose[T])
 	out := addStep(w.keyed, "window", name, func(n *node) stepDefinition[T, Result[V]] {
 		shape, shapeText := w.windows.define(b, n)
 		details := append([]string{shapeText}, defineAggregates(b, n, aggregates)...)
@@ -186,13 +187,13 @@ func addWindow[T, V any](w Windowed[T], name string, aggregates []Aggregate[T], 
 		return stepDefinition[T, Result[V]]{step: step, hasTimers: true, hold: shape.Grace, skipsEarly: true, newProcessor: func() Processor[T, Result[V]] {
 			p := &windowProcessor[T, V]{shape: shape, trigger: w.trigger, aggregates: aggregates, methods: newMethods(aggregates), result: result, name: name}
 			if slicing := newSlicing(shape, p.methods); slicing != nil {
-				_, finalOnly := w.trigger.(onClose[T])
 				p.sliced = &slicedWindows{slicing: slicing, methods: p.methods, wanted: finalOnly}
 			}
 			return p
 		}}
 	})
 	out.dropSource()
+	out.hasEarly = !finalOnly
 	return out
 }
 

@@ -112,7 +112,7 @@ func TestCheckConnect(t *testing.T) {
 	stray[0].Partition = (harness.PartitionOf(stray[0].Key, partitions) + 1) % partitions
 	stray[1].Partition, stray[1].Key = harness.PartitionOf(stray[1].Key, partitions), nil
 	j.kafka.ProduceAsPartitioned(j.input, stray...)
-	j.semel("check", "--connect").Want(1, "keys on several partitions", "key_mismatch", "remove keyed_by")
+	j.semel("check", "--connect").Want(1, "keys on several partitions", "key_mismatch", "do without keyed_by")
 	j.input += "-misspelt"
 	j.semel("check", "--connect").Want(1, "does not exist")
 }

@@ -60,7 +60,7 @@ func (t *Task) recovered(site *Site, e *Element, value any) error {
 		t.fail(p)
 		return p
 	}
-	t.warn(p.Summary() + "\n" + string(p.Stack))
+	t.Warn(p.Summary() + "\n" + string(p.Stack))
 	refusal := &engine.Refusal{Reason: Panic, Err: errors.New(p.Summary())}
 	if t.collecting && t.panicked == nil {
 		t.panicked = refusal

@@ -189,7 +189,7 @@ func (s *Scope) Damaged(key []byte) error {
 func (s *Scope) CountDuplicate() { s.task.duplicates++ }
 
 // Warn adds a line for the log to the task's report.
-func (s *Scope) Warn(line string) { s.task.warn(line) }
+func (s *Scope) Warn(line string) { s.task.Warn(line) }
 
 // outcome is the error of a call whose operator returned err. An absent server comes first, since
 // the operator's own error may only be a consequence of it.

@@ -147,8 +147,8 @@ func (t *Task) deadLetter(e *Element, r *engine.Refusal) {
 	t.config.Output.DeadLetter(record, e.Origin, r.Reason, detail)
 }
 
-// warn adds a line for the log to the task's report.
-func (t *Task) warn(line string) {
+// Warn adds a line for the log to the task's report.
+func (t *Task) Warn(line string) {
 	if len(t.warnings) < maxWarnings {
 		t.warnings = append(t.warnings, line)
 	}
