@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/internal/runtime/overlay"
 	"github.com/semel/semel/txn"
@@ -146,7 +147,7 @@ func (a *attempt) process(deliveries <-chan delivery) error {
 		case <-ticker.C:
 			err = a.housekeep()
 			if slowed = a.quiet && a.renewal.next == a.renewal.end; slowed {
-				ticker.Reset(quietTickEvery)
+				ticker.Reset(wait.OnTheSecond(quietTickEvery))
 			} else {
 				ticker.Reset(tickEvery)
 			}

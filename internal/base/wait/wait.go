@@ -115,3 +115,10 @@ func (b Bell) Await(ctx context.Context, d time.Duration) error {
 	}
 	return context.Cause(ctx)
 }
+
+// OnTheSecond stretches or shortens a wait so that it ends on a whole second. Hundreds of idle partitions
+// then wake together, which costs far less than waking the process for each of them.
+func OnTheSecond(d time.Duration) time.Duration {
+	now := time.Now()
+	return now.Add(d).Round(time.Second).Sub(now)
+}

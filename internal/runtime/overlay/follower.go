@@ -86,15 +86,16 @@ func (f *follower) step(ctx context.Context) error {
 	if int64(last.pos-pos) > p.stores.batchBudget()/8 {
 		pause = heavyFlushEvery - time.Since(f.flushedAt)
 	}
+	untilVerify := wait.OnTheSecond(verifyEvery - time.Since(f.verifiedAt))
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case !trusted || time.Since(f.verifiedAt) >= verifyEvery:
+	case !trusted || untilVerify <= 0:
 		return f.verify(ctx, last)
 	case !caughtUp:
 		return f.catchUp(ctx, checkpoint)
 	case checkpoint.Offset >= last.offset:
-		return f.bell.Await(ctx, verifyEvery-time.Since(f.verifiedAt))
+		return f.bell.Await(ctx, untilVerify)
 	case pause > 0 && p.impatient.Load() == 0 && int64(last.pos-pos) < p.stores.batchBudget():
 		return f.bell.Await(ctx, pause)
 	default:
