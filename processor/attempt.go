@@ -16,7 +16,12 @@ import (
 const (
 	// batchRecords is the most records for one call to the topology, and so for one store read.
 	batchRecords = 4096
-	tickEvery    = 250 * time.Millisecond
+	// localBatchRecords replaces it on the embedded store, where a read is cheap and it pays more to
+	// keep a batch in the processor's cache.
+	localBatchRecords = 512
+	embeddedStore     = "pebble"
+
+	tickEvery = 250 * time.Millisecond
 	// quietTickEvery replaces it while the engine has nothing to do, so that idle partitions cost little.
 	quietTickEvery = 2 * time.Second
 )
@@ -177,8 +182,12 @@ func (a *attempt) consume(d delivery, ticks <-chan time.Time) error {
 	}
 	defer d.fetched.Release()
 	a.progress.backlog = d.backlog
+	most := batchRecords
+	if serving, _ := a.instance.stores.Serving(); serving == embeddedStore {
+		most = localBatchRecords
+	}
 	for records := d.fetched.Records; len(records) > 0; {
-		consumed, err := a.processBatch(d.stage, records[:min(len(records), batchRecords)])
+		consumed, err := a.processBatch(d.stage, records[:min(len(records), most)])
 		if err != nil {
 			return err
 		}

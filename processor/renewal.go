@@ -49,12 +49,12 @@ func (a *attempt) renew(marker *txn.Marker) error {
 		a.access.Want(key)
 	}
 	for _, key := range keys {
-		e, found, err := a.access.Get(key)
+		e, found, err := a.access.Entry(key)
 		if err != nil {
 			return err
 		}
 		if found && e.Live(a.engine.Horizon()) {
-			a.access.Put(state.Entry{Key: key, Value: e.Value, Expiry: e.Expiry, Flags: e.Flags})
+			a.access.Put(&state.Entry{Key: key, Value: e.Value, Expiry: e.Expiry, Flags: e.Flags})
 		}
 	}
 	if r.next == r.end {

@@ -79,7 +79,7 @@ func (a *attempt) putAgain(entries map[string]state.Entry) error {
 	count := 0
 	for key, e := range entries {
 		e.Key = []byte(key)
-		a.access.Put(e)
+		a.access.Put(&e)
 		if count++; count%batchRecords != 0 && count < len(entries) {
 			continue
 		}

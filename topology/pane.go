@@ -23,7 +23,9 @@ type pane struct {
 
 // parse decodes a value, and points into it. An empty value is a new pane.
 func (p *pane) parse(value []byte, aggregates int) bool {
-	*p = pane{accumulators: append(p.accumulators[:0], make([][]byte, aggregates)...)}
+	if len(value) == 0 || len(p.accumulators) != aggregates {
+		*p = pane{accumulators: append(p.accumulators[:0], make([][]byte, aggregates)...)}
+	}
 	if len(value) == 0 {
 		return true
 	}
@@ -93,7 +95,9 @@ func (w *openWindow) save() {
 }
 
 func (w *openWindow) keyOf(id []byte) []byte {
-	w.cellKey = append(statekey.AppendNumber(append(w.cellKey[:0], w.key...), int64(w.aggregateIndex)), id...)
+	// It goes in the room after the window's key, which saves copying that.
+	w.cellKey = append(statekey.AppendNumber(w.key, int64(w.aggregateIndex)), id...)
+	w.key = w.cellKey[:len(w.key)]
 	return w.cellKey
 }
 

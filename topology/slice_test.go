@@ -111,7 +111,7 @@ type partition struct {
 	puts     int
 }
 
-func (p *partition) Put(e state.Entry) {
+func (p *partition) Put(e *state.Entry) {
 	p.puts++
 	p.State.Put(e)
 }
@@ -186,7 +186,7 @@ func TestWindowsOpenInFormat1Finish(t *testing.T) {
 	upgraded := &partition{State: local.NewState(), snapshot: json.RawMessage(lines[0])}
 	for _, line := range lines[1:] {
 		f := strings.Fields(line)
-		upgraded.Put(state.Entry{Key: []byte(f[0]), Expiry: must(strconv.ParseInt(f[1], 10, 64)), Flags: state.Flags(must(strconv.Atoi(f[2]))), Value: must(hex.DecodeString(f[3][1:]))})
+		upgraded.Put(&state.Entry{Key: []byte(f[0]), Expiry: must(strconv.ParseInt(f[1], 10, 64)), Flags: state.Flags(must(strconv.Atoi(f[2]))), Value: must(hex.DecodeString(f[3][1:]))})
 	}
 	windows := topology.Hopping(70*time.Second, time.Second).Grace(5 * time.Second)
 	steady := new(partition).start(windows, false)
@@ -229,7 +229,7 @@ func TestAPreviewOfSlicesIsWhatTheWindowsGiveAtTheirClose(t *testing.T) {
 			entries := map[int]state.Entry{}
 			for i, key := range keys {
 				if e, found, _ := p.Get(key); found {
-					entries[i] = e
+					entries[i] = state.Entry{Key: key, Value: e.Value, Expiry: e.Expiry}
 				}
 			}
 			return entries, nil

@@ -163,12 +163,18 @@ type State interface {
 	Load() error
 	// Get returns a key's entry unless it is absent or removed. Its Value is valid until the next
 	// Put. A key that was not announced may cost a call to a store.
-	Get(key []byte) (e state.Entry, found bool, err error)
-	// Put writes an entry, or a tombstone if it is flagged Removed. Version is ignored.
-	Put(e state.Entry)
+	Get(key []byte) (e Stored, found bool, err error)
+	// Put writes an entry, or a tombstone if it is flagged Removed. Version is ignored. It copies what it keeps.
+	Put(e *state.Entry)
 	// Scan returns timers with from <= key < to in key order, at most limit, and fewer only if
 	// there are no more. It leaves out removed ones. The caller owns the result.
 	Scan(from, to []byte, limit int) ([]state.Entry, error)
+}
+
+// Stored is the part of an entry that steps read. It is small enough to be returned in registers.
+type Stored struct {
+	Value  []byte
+	Expiry int64
 }
 
 // Output receives what a task emits, and copies what it keeps. A negative Timestamp stands for the

@@ -133,3 +133,11 @@ func emptied[T any](s []T) []T {
 	clear(s)
 	return s[:0]
 }
+
+// extend appends a zero value, to be filled in place. A large struct that is first built and then
+// copied stalls the processor, and that shows in work done for each record.
+func extend[T any](s *[]T) *T {
+	var zero T
+	*s = append(*s, zero)
+	return &(*s)[len(*s)-1]
+}

@@ -20,16 +20,21 @@ func (t *Task) Try(site *Site, e *Element, call func() error) (err error) {
 	if t.err != nil {
 		return t.err
 	}
+	returned := false
 	defer func() {
-		t.setRunning(nil)
+		// Even a recover that finds nothing takes time, and this runs several times for each record.
+		if t.setRunning(nil); returned {
+			return
+		}
 		if value := recover(); value != nil {
 			err = t.recovered(site, e, value)
 		}
 	}()
 	t.setRunning(site)
 	if err = call(); err != nil && errors.Is(err, engine.ErrUnavailable) {
-		return t.await(err, call)
+		err = t.await(err, call)
 	}
+	returned = true
 	return err
 }
 

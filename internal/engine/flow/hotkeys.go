@@ -30,7 +30,8 @@ func (h *hotKeys) observe(key []byte) {
 }
 
 func (h *hotKeys) share() float64 {
-	if h.sharedAt == h.sampled {
+	// Sorting a full sample for every batch would cost more than the figure is worth.
+	if fresh := h.sampled - h.sharedAt; fresh == 0 || h.sharedAt >= len(h.recent) && fresh < len(h.recent)/2 {
 		return h.lastShare
 	}
 	recent := h.recent

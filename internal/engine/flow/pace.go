@@ -9,7 +9,7 @@ const (
 	// firstAllowance is small, since nothing is known yet of what a record costs.
 	firstAllowance = 16
 	// checksPerReading spares most records a reading of the clock.
-	checksPerReading = 8
+	checksPerReading = 16
 	// itemOverhead is roughly the memory that a queued action, a key or an output takes beyond its bytes.
 	itemOverhead = 64
 )

@@ -82,19 +82,20 @@ func (c Crossing[T]) AttachReceiver(t *Task, downstream func(Place) Receiver[T])
 	s.time = max(s.time, root.time, root.event.lastTime)
 	var v envelope
 	site := &Site{"repartition " + s.topic}
-	s.read = func(r *engine.Record) (input, error) {
+	s.read = func(r *engine.Record, in *input) error {
 		err := v.parse(r.Value, records.Next())
 		if errors.Is(err, errNoEnvelope) {
 			t.Refuse(&Element{Record: r, Origin: engine.Origin{Topic: s.topic, Partition: t.config.Partition, Offset: r.Offset}}, Malformed, err)
-			return input{sender: nobody}, nil
+			in.sender = nobody
+			return nil
 		}
 		if err != nil {
-			return input{}, fmt.Errorf("offset %d of %s: %w", r.Offset, s.topic, err)
+			return fmt.Errorf("offset %d of %s: %w", r.Offset, s.topic, err)
 		}
-		in := input{time: v.element.Watermark, sender: u.identify(&v, t.format)}
+		in.time, in.sender = v.element.Watermark, u.identify(&v, t.format)
 		if v.kind >= sourceValue {
 			c.deliver(t, site, &v, values.Next(), next)
-			return in, nil
+			return nil
 		}
 		// A sender that was idle before this task started may have a backlog by now.
 		in.idle = v.kind == idleTimeOnly && v.sentAt >= t.config.Now && u.hearsAll()
@@ -102,7 +103,7 @@ func (c Crossing[T]) AttachReceiver(t *Task, downstream func(Place) Receiver[T])
 		if r.Key == nil && u.relay != nil && t.format == engine.ChainFormat {
 			u.relay.oldHeardAt = t.Now
 		}
-		return in, nil
+		return nil
 	}
 }
 

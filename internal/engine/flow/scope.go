@@ -84,34 +84,34 @@ func (s *Scope) Want(key []byte) {
 }
 
 // Get returns a live entry as it was before this call. Its value is valid during the call.
-func (s *Scope) Get(key []byte) (state.Entry, bool) {
+func (s *Scope) Get(key []byte) (engine.Stored, bool) {
 	if s.preparing {
-		return state.Entry{}, false
+		return engine.Stored{}, false
 	}
 	e, found, err := s.task.config.State.Get(key)
 	if err != nil {
 		s.task.fail(err)
 	}
-	if err != nil || !found || !e.Live(s.time) {
-		return state.Entry{}, false
+	if err != nil || !found || s.Expired(e.Expiry) || e.Expiry == state.BeforeTime {
+		return engine.Stored{}, false
 	}
 	return e, true
 }
 
 // Latest is Get, except that it sees what this call has written.
-func (s *Scope) Latest(key []byte) (state.Entry, bool) {
+func (s *Scope) Latest(key []byte) (engine.Stored, bool) {
 	for _, w := range slices.Backward(s.writes) {
 		if bytes.Equal(w.entry.Key, key) {
-			return w.entry, true
+			return engine.Stored{Value: w.entry.Value, Expiry: w.entry.Expiry}, true
 		}
 	}
 	return s.Get(key)
 }
 
 // Put writes an entry.
-func (s *Scope) Put(e state.Entry) { s.put(e, nil) }
+func (s *Scope) Put(e state.Entry) { s.put(&e, nil) }
 
-func (s *Scope) put(e state.Entry, timers *timerQueue) {
+func (s *Scope) put(e *state.Entry, timers *timerQueue) {
 	if s.preparing {
 		return
 	}
@@ -121,8 +121,9 @@ func (s *Scope) put(e state.Entry, timers *timerQueue) {
 	}
 	from := len(s.written)
 	s.written = append(append(s.written, e.Key...), e.Value...)
-	e.Key, e.Value = s.written[from:from+len(e.Key)], s.written[from+len(e.Key):]
-	s.writes = append(s.writes, write{e, timers})
+	w := extend(&s.writes)
+	w.entry.Key, w.entry.Value = s.written[from:from+len(e.Key)], s.written[from+len(e.Key):]
+	w.entry.Expiry, w.entry.Flags, w.timers = e.Expiry, e.Flags, timers
 }
 
 // SetTimer sets a timer for the current key. A time that has passed becomes the next millisecond.
@@ -173,7 +174,7 @@ func (s *Scope) writeTimer(timer Timer, at, expiry int64, flags state.Flags) {
 	if flags == 0 && !bytes.HasSuffix(s.key, s.id) {
 		e.Value = s.id
 	}
-	s.put(e, q)
+	s.put(&e, q)
 }
 
 func (s *Scope) ending() bool { return s.step.stage.time >= endOfTime/2 }
@@ -205,9 +206,9 @@ func (s *Scope) store() {
 	for i := range s.writes {
 		w := &s.writes[i]
 		if s.task.pace.count(len(w.entry.Key) + len(w.entry.Value)); w.timers != nil {
-			w.timers.write(w.entry)
+			w.timers.write(&w.entry)
 		} else {
-			s.task.config.State.Put(w.entry)
+			s.task.config.State.Put(&w.entry)
 		}
 	}
 }

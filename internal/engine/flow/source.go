@@ -59,29 +59,31 @@ func (s Source[T]) Attach(t *Task, stage int, downstream func(Place) Receiver[T]
 	next, slots := downstream(Place{stage: at}), NewSlots[T](t)
 	reader := &sourceReader[T]{Source: s, task: t, stage: at}
 	site := &Site{"source " + at.topic}
-	at.read = func(r *engine.Record) (input, error) {
+	blank := Element{Origin: engine.Origin{Topic: at.topic, Partition: t.config.Partition}, Seen: state.BeforeTime}
+	at.read = func(r *engine.Record, in *input) error {
 		e, value := &reader.element, slots.Next()
-		*e = Element{Record: r, Origin: engine.Origin{Topic: at.topic, Partition: t.config.Partition, Offset: r.Offset}, Seen: state.BeforeTime}
+		*e = blank
+		e.Record, e.Origin.Offset = r, r.Offset
 		if r.Value == nil && (s.Nulls == SkipNulls || s.Nulls == PassNulls) {
 			if e.Time, e.Tombstone = reader.timestamp(r), true; s.Nulls == PassNulls {
 				next(e, *new(T))
 			}
-			return input{time: state.BeforeTime}, nil
+			in.time = state.BeforeTime
+			return nil
 		}
-		var movesTo int64
 		err := t.Try(site, e, func() (err error) {
-			movesTo, err = reader.read(r, value)
+			in.time, err = reader.read(r, value)
 			return err
 		})
 		switch {
 		case err == nil:
 			next(e, *value)
 		case errors.Is(err, errNextBatch):
-			return input{}, err
+			return err
 		default:
 			t.Refuse(e, Malformed, err)
 		}
-		return input{time: movesTo}, nil
+		return nil
 	}
 }
 

@@ -15,8 +15,9 @@ type stage struct {
 	time     int64
 	// reach is, in a first pass, how far the records so far may move a source's time.
 	reach int64
-	// read is the first pass over one record. It is nil if the topic lacks the task's partition.
-	read   func(*engine.Record) (input, error)
+	// read is the first pass over one record, and fills in a blank input. It is nil if the topic lacks
+	// the task's partition.
+	read   func(*engine.Record, *input) error
 	inputs []input
 	// roots are the stateful steps with no other between them and the input.
 	roots []*step

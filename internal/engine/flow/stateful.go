@@ -162,10 +162,11 @@ func (r *runner[In, Out]) identify(q *queued[In]) error {
 }
 
 func (r *runner[In, Out]) enqueue(e *Element, value In) {
-	r.queue = append(r.queue, queued[In]{element: *e, value: value})
+	q := extend(&r.queue)
+	q.element, q.value = *e, value
 	r.call.task.pace.count(0)
 	if !e.Tombstone && !r.skips(e) {
-		r.admit(&r.queue[len(r.queue)-1], r.call.step.time, false)
+		r.admit(q, r.call.step.time, false)
 	}
 }
 

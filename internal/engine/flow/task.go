@@ -173,7 +173,8 @@ func deferred[T any](t *Task, do func(*Element, T) (accepted bool)) Receiver[T] 
 		}
 		t.pace.count(0)
 		t.actions = append(t.actions, action{run, len(queue)})
-		queue = append(queue, item{*e, value})
+		added := extend(&queue)
+		added.element, added.value = *e, value
 	}
 }
 
@@ -251,22 +252,24 @@ func (t *Task) collect(s *stage, records []engine.Record) error {
 	s.inputs, s.reach = s.inputs[:0], s.time
 	for i := range records {
 		from := len(t.actions)
-		in, err := s.read(&records[i])
-		if errors.Is(err, errNextBatch) {
-			break
-		}
-		if errors.Is(t.err, engine.ErrUnavailable) {
+		in := extend(&s.inputs)
+		switch err := s.read(&records[i], in); {
+		case err == nil && t.err == nil:
+		case errors.Is(err, errNextBatch):
+			s.inputs = s.inputs[:i]
+			return nil
+		case errors.Is(t.err, engine.ErrUnavailable):
 			// This pass has changed nothing, so the task can be given the same records again.
 			err, t.err = t.err, nil
-		}
-		if err = cmp.Or(t.err, err); err != nil {
 			return err
+		default:
+			return cmp.Or(t.err, err)
 		}
 		if refusal := t.dropIfPanicked(from); refusal != nil {
 			t.refuse(&t.panickedOn, refusal)
 		}
 		in.actionsEnd, s.reach = len(t.actions), max(s.reach, in.time)
-		if s.inputs = append(s.inputs, in); t.pace.enough() {
+		if t.pace.enough() {
 			break
 		}
 	}

@@ -154,7 +154,7 @@ func (q *timerQueue) insert(e state.Entry) {
 }
 
 // write stores a timer's entry or its tombstone, unless that is known to change nothing.
-func (q *timerQueue) write(e state.Entry) {
+func (q *timerQueue) write(e *state.Entry) {
 	if key := string(e.Key); key < q.limit {
 		_, isSet := q.page.Get(key)
 		removes := e.Flags&state.Removed != 0
@@ -165,7 +165,7 @@ func (q *timerQueue) write(e state.Entry) {
 			q.page.Delete(key)
 			q.findFirst()
 		default:
-			q.insert(e)
+			q.insert(*e)
 		}
 		if q.page.Len() > 2*q.task.limits.TimerPage {
 			last, _, _ := q.page.PopMax()
@@ -210,7 +210,7 @@ func (q *timerQueue) pop() (timer *storedTimer, repeats bool) {
 	q.lastKey, q.lastTime = timer.entryKey, timer.At
 	q.findFirst()
 	if timer.expiry == state.Never {
-		q.task.config.State.Put(state.Entry{Key: []byte(timer.entryKey), Expiry: state.Never, Flags: state.Removed | state.FixedExpiry})
+		q.task.config.State.Put(&state.Entry{Key: []byte(timer.entryKey), Expiry: state.Never, Flags: state.Removed | state.FixedExpiry})
 	}
 	return timer, repeats
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/state"
 )
 
@@ -28,15 +29,15 @@ func (s *State) Want([]byte) {}
 func (s *State) Load() error { return nil }
 
 // Get implements engine.State.
-func (s *State) Get(key []byte) (state.Entry, bool, error) {
+func (s *State) Get(key []byte) (engine.Stored, bool, error) {
 	if e := s.entries[string(key)]; e != nil {
-		return *e, true, nil
+		return engine.Stored{Value: e.Value, Expiry: e.Expiry}, true, nil
 	}
-	return state.Entry{}, false, nil
+	return engine.Stored{}, false, nil
 }
 
 // Put implements engine.State.
-func (s *State) Put(e state.Entry) {
+func (s *State) Put(e *state.Entry) {
 	switch removed := e.Flags&state.Removed != 0; {
 	case e.Key[0] == state.HistoryPrefix:
 	case e.Key[0] == state.TimerPrefix && removed:

@@ -37,6 +37,9 @@ func AppendPart[Text string | []byte](key []byte, text Text) []byte {
 
 // AppendNumber adds a part that is a number.
 func AppendNumber(key []byte, n int64) []byte {
+	if 0 <= n && n <= 9 {
+		return append(key, Separator, '0'+byte(n))
+	}
 	return strconv.AppendInt(append(key, Separator), n, 10)
 }
 
@@ -57,13 +60,16 @@ func Escape(key []byte, from int) []byte {
 	return append(key[:from], key[end:]...)
 }
 
+var plainASCII = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != Separator && c != '%'
+	}
+	return plain
+}()
+
 func plainPrefix(text []byte) int {
 	for i := 0; i < len(text); {
-		c := text[i]
-		if c < utf8.RuneSelf {
-			if c < ' ' || c == Separator || c == '%' || c == 0x7f {
-				return i
-			}
+		if plainASCII[text[i]] {
 			i++
 			continue
 		}

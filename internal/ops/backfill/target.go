@@ -182,7 +182,7 @@ func (t *target) apply(p *partition, tally *Tally) error {
 	}
 	for _, r := range p.rows {
 		key, bucket := t.entryKey(r)
-		entry, found, err := p.access.Get(key)
+		entry, found, err := p.access.Entry(key)
 		if err != nil {
 			return err
 		}
@@ -199,7 +199,7 @@ func (t *target) apply(p *partition, tally *Tally) error {
 		}
 		tally.Loaded++
 		t.value = episode.Append(t.value[:0])
-		p.access.Put(state.Entry{
+		p.access.Put(&state.Entry{
 			Key: key, Value: t.value, Expiry: max(entry.Expiry, t.step.Dedup.Expiry(episode, bucket)), Flags: state.IsEpisode | entry.Flags&state.Backfilled,
 		})
 	}

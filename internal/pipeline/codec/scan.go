@@ -42,7 +42,7 @@ func (l *Layout) Scan(r *Record, value []byte) error {
 		return flow.Refusef(flow.Malformed, "invalid JSON: unexpected byte %d %q at %d", value[^end], value[^end], ^end)
 	case skipSpace(value, end) < len(value):
 		return flow.Refusef(flow.Malformed, "more follows the JSON object")
-	case s.seen&highBits != 0 && !utf8.Valid(value):
+	case s.notUTF8:
 		return flow.Refusef(flow.Malformed, "the record is not valid UTF-8")
 	}
 	return nil
@@ -77,10 +77,9 @@ func notAnObject(value []byte) error {
 // position of the fault.
 type scanner struct {
 	record *Record
-	// seen has the bits of all bytes in strings, which shows whether any is beyond ASCII.
-	seen uint64
 	// escaped says that the last string had an escape.
-	escaped, tooDeep bool
+	escaped          bool
+	tooDeep, notUTF8 bool
 }
 
 // byteAt gives zero past the end, which is valid nowhere in JSON.
@@ -104,8 +103,15 @@ func (s *scanner) object(data []byte, i int, parent *branch, depth int) int {
 		return i + 1
 	}
 	for byteAt(data, i) == '"' {
-		nameEnd := s.text(data, i)
-		if nameEnd < 0 {
+		// Most names are short and plain, and are found without a call.
+		nameEnd := i + 1
+		if nameEnd+8 <= len(data) {
+			word := binary.LittleEndian.Uint64(data[nameEnd:])
+			nameEnd += bits.TrailingZeros64(specialBytes(word)|word&highBits) / 8
+		}
+		if byteAt(data, nameEnd) == '"' {
+			s.escaped, nameEnd = false, nameEnd+1
+		} else if nameEnd = s.text(data, i); nameEnd < 0 {
 			return nameEnd
 		}
 		var field *branch
@@ -121,7 +127,12 @@ func (s *scanner) object(data []byte, i int, parent *branch, depth int) int {
 			break
 		}
 		start := skipSpace(data, i+1)
-		if i = s.value(data, start, field, depth); i < 0 {
+		if byteAt(data, start) == '"' {
+			i = s.text(data, start)
+		} else {
+			i = s.value(data, start, field, depth)
+		}
+		if i < 0 {
 			return i
 		}
 		if field != nil && field.wanted {
@@ -182,30 +193,39 @@ func (s *scanner) value(data []byte, i int, field *branch, depth int) int {
 
 const lowBits, highBits = 0x0101010101010101, 0x8080808080808080
 
+// specialBytes sets the high bit of each quote, backslash and control character in a word. Only such a
+// byte borrows in the subtractions, so the lowest flag is exact.
+func specialBytes(word uint64) uint64 {
+	return (((word ^ '"'*lowBits) - lowBits) | ((word ^ '\\'*lowBits) - lowBits) | (word - ' '*lowBits)) &^ word & highBits
+}
+
 // text reads a string, eight bytes at a time up to a quote, backslash or control character.
 func (s *scanner) text(data []byte, i int) int {
+	// seen has the bits of all bytes, which shows whether any is beyond ASCII.
+	start, seen := i, uint64(0)
 	s.escaped = false
 	for i++; i >= 0; {
 		if i+8 <= len(data) {
 			word := binary.LittleEndian.Uint64(data[i:])
-			s.seen |= word
-			// Only a byte that is special borrows from its high bit. The lowest flag is exact.
-			special := (((word ^ '"'*lowBits) - lowBits) | ((word ^ '\\'*lowBits) - lowBits) | (word - ' '*lowBits)) &^ word & highBits
+			special := specialBytes(word)
 			if special == 0 {
-				i += 8
+				i, seen = i+8, seen|word
 				continue
 			}
-			i += bits.TrailingZeros64(special) / 8
+			i, seen = i+bits.TrailingZeros64(special)/8, seen|word&(special-1)&^special
 		}
 		switch c := byteAt(data, i); {
 		case c == '"':
+			if seen&highBits != 0 && !utf8.Valid(data[start:i]) {
+				s.notUTF8 = true
+			}
 			return i + 1
 		case c == '\\':
 			s.escaped, i = true, skipEscape(data, i+1)
 		case c < ' ':
 			return ^i
 		default:
-			s.seen |= uint64(c)
+			seen |= uint64(c)
 			i++
 		}
 	}

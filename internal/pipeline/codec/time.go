@@ -93,6 +93,9 @@ func (r *Record) Time(field Field, f *TimeFormat) (earlier, later int64, err err
 }
 
 func (f *TimeFormat) read(name string, raw []byte) (earlier, later int64, err error) {
+	if millis, ok := plainDigits(raw); ok && f.unit == time.Millisecond && f.isPlausible(millis) {
+		return millis, millis, nil
+	}
 	if flaw := notScalar(raw); flaw != "" {
 		return 0, 0, flow.Refusef(flow.BadTime, "%s is %s", name, flaw)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/btree"
 	"go.uber.org/zap"
 
+	"github.com/semel/semel/internal/engine"
 	"github.com/semel/semel/state"
 )
 
@@ -39,7 +40,7 @@ type held []byte
 
 const heldHeader = 9
 
-func hold(e state.Entry) held {
+func hold(e *state.Entry) held {
 	h := append(make([]byte, 0, heldHeader+len(e.Value)), byte(e.Flags))
 	return append(binary.BigEndian.AppendUint64(h, uint64(e.Expiry)), e.Value...)
 }
@@ -51,7 +52,7 @@ func (h held) entry(key []byte) state.Entry {
 func (*spillingState) Want([]byte) {}
 func (*spillingState) Load() error { return nil }
 
-func (s *spillingState) Get(key []byte) (state.Entry, bool, error) {
+func (s *spillingState) Get(key []byte) (engine.Stored, bool, error) {
 	h, found := s.recent[string(key)]
 	switch {
 	case key[0] == state.TimerPrefix:
@@ -62,19 +63,19 @@ func (s *spillingState) Get(key []byte) (state.Entry, bool, error) {
 			break
 		}
 		if err != nil {
-			return state.Entry{}, false, s.failed(err)
+			return engine.Stored{}, false, s.failed(err)
 		}
 		defer closer.Close()
 		h, found = bytes.Clone(value), true
 	}
 	if !found {
-		return state.Entry{}, false, nil
+		return engine.Stored{}, false, nil
 	}
 	e := h.entry(key)
-	return e, e.Flags&state.Removed == 0, nil
+	return engine.Stored{Value: e.Value, Expiry: e.Expiry}, e.Flags&state.Removed == 0, nil
 }
 
-func (s *spillingState) Put(e state.Entry) {
+func (s *spillingState) Put(e *state.Entry) {
 	switch {
 	case e.Key[0] == state.HistoryPrefix:
 	case e.Key[0] == state.TimerPrefix && e.Flags&state.Removed != 0:

@@ -23,25 +23,27 @@ var released = sync.Pool{New: func() any { return new(Fetched) }}
 func decode(answer *kmsg.FetchResponseTopicPartition, offset int64) (*Fetched, error) {
 	fetched := released.Get().(*Fetched)
 	b := &fetched.buffers
+	raw := rawRecordsPool.Get().(*rawRecords)
+	raw.owner = b
+	defer raw.release()
 	decoded, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset:         offset,
 		IsolationLevel: kgo.ReadCommitted(),
-		Pools:          []kgo.Pool{(*recordPool)(b)},
+		Pools:          []kgo.Pool{raw},
 	}, answer, b, nil)
 	if decoded.Err != nil && !errors.Is(decoded.Err, errEnough) {
 		return nil, decoded.Err
 	}
 	fetched.Next, fetched.End = next, answer.HighWatermark
-	fetched.Records = slices.Grow(fetched.Records, len(decoded.Records))
-	for _, r := range decoded.Records {
+	fetched.Records = slices.Grow(fetched.Records, len(decoded.Records))[:len(decoded.Records)]
+	for i, r := range decoded.Records {
 		first := len(b.headers)
 		for _, h := range r.Headers {
 			b.headers = append(b.headers, engine.Header(h))
 		}
-		fetched.Records = append(fetched.Records, engine.Record{
-			Key: r.Key, Value: r.Value, Headers: slices.Clip(b.headers[first:]),
-			Timestamp: r.Timestamp.UnixMilli(), Offset: r.Offset,
-		})
+		to := &fetched.Records[i]
+		to.Key, to.Value, to.Headers = r.Key, r.Value, slices.Clip(b.headers[first:])
+		to.Timestamp, to.Offset = r.Timestamp.UnixMilli(), r.Offset
 	}
 	return fetched, nil
 }
@@ -57,16 +59,16 @@ func (f *Fetched) Release() {
 		return
 	}
 	clear(f.Records)
-	clear(b.records)
 	clear(b.headers)
-	f.Records, b.records, b.headers, b.used = f.Records[:0], b.records[:0], b.headers[:0], 0
+	f.Records, b.records, b.headers, b.used = f.Records[:0], 0, b.headers[:0], 0
 	b.plainBytes, b.compressedBytes, b.cutShort = 0, 0, false
 	released.Put(f)
 }
 
 // buffers is the memory behind one Fetched. Reusing it spares the collector most of its work.
 type buffers struct {
-	records []kgo.Record
+	// records counts those that were decoded, aborted ones too.
+	records int
 	headers []engine.Header
 	// plain[:used] hold decompressed batches.
 	plain        [][]byte
@@ -80,7 +82,7 @@ type buffers struct {
 
 func (b *buffers) memory() int {
 	const perRecord = unsafe.Sizeof(kgo.Record{}) + unsafe.Sizeof(engine.Record{})
-	return b.plainBytes + len(b.records)*int(perRecord)
+	return b.plainBytes + b.records*int(perRecord)
 }
 
 func (b *buffers) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
@@ -105,13 +107,32 @@ func (b *buffers) Decompress(compressed []byte, codec kgo.CompressionCodecType) 
 func (b *buffers) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return b.plain[b.used] }
 func (*buffers) PutDecompressBytes([]byte)                                    {}
 
-// recordPool is a type of its own so that franz-go does not wipe the decompressed batches too.
-type recordPool buffers
-
-func (p *recordPool) GetRecords(n int) []kgo.Record {
-	first := len(p.records)
-	p.records = slices.Grow(p.records, n)[:first+n]
-	return slices.Clip(p.records[first:])
+// rawRecords is room for franz-go's records, which are needed only during decode. So a few serve all
+// fetches, and mostly stay in the processor's cache.
+type rawRecords struct {
+	all []kgo.Record
+	// stale is how many the last use left filled.
+	stale int
+	owner *buffers
 }
 
-func (*recordPool) PutRecords([]kgo.Record) {}
+var rawRecordsPool = sync.Pool{New: func() any { return new(rawRecords) }}
+
+func (r *rawRecords) GetRecords(n int) []kgo.Record {
+	first := len(r.all)
+	r.all, r.owner.records = slices.Grow(r.all, n)[:first+n], r.owner.records+n
+	return slices.Clip(r.all[first:])
+}
+
+func (*rawRecords) PutRecords([]kgo.Record) {}
+
+// release clears only what older uses left, since franz-go overwrites every field of a record. So the
+// pool keeps no more than the latest answer alive.
+func (r *rawRecords) release() {
+	if r.owner.memory() > 2*mostDecoded {
+		return
+	}
+	clear(r.all[len(r.all):max(len(r.all), r.stale)])
+	r.all, r.stale, r.owner = r.all[:0], len(r.all), nil
+	rawRecordsPool.Put(r)
+}

@@ -12,6 +12,9 @@ import (
 
 const lookupsAtOnce = 64
 
+// mostExpected bounds Access.expected at two keys for each record of a full batch.
+const mostExpected = 8192
+
 // Access is a task's view of a partition. It implements engine.State.
 type Access struct {
 	ctx       context.Context
@@ -23,6 +26,9 @@ type Access struct {
 	announced     []uint64
 	announcedKeys []byte
 	announcedEnds []int
+	// expected holds the hashes of the latest run of announced keys, and reads counts the calls to Get since.
+	expected []uint64
+	reads    int
 	// wanted holds the keys for the next read. Each is cached as absent meanwhile, so that it is asked
 	// for only once, and the store's answer replaces that.
 	wanted [][]byte
@@ -54,12 +60,19 @@ func (a *Access) Want(key []byte) {
 
 func (a *Access) findAnnounced() {
 	p, from := a.partition, 0
-	p.journal.warmRecords(a.announced)
+	if a.reads > 0 && len(a.announced) > 0 || len(a.expected) > mostExpected {
+		a.expected, a.reads = a.expected[:0], 0
+	}
+	a.expected = append(a.expected, a.announced...)
+	p.journal.index.warm(a.announced)
 	if p.filter.complete.Load() {
 		p.filter.warm(a.announced)
 	}
 	for i, hash := range a.announced {
-		a.find(a.announcedKeys[from:a.announcedEnds[i]], hash)
+		// If the tag is another key's, which is rare, Get will read this one by itself.
+		if !p.journal.index.has(tagOf(hash)) {
+			a.want(a.announcedKeys[from:a.announcedEnds[i]], hash)
+		}
 		from = a.announcedEnds[i]
 	}
 	a.announced, a.announcedKeys, a.announcedEnds = a.announced[:0], a.announcedKeys[:0], a.announcedEnds[:0]
@@ -67,13 +80,18 @@ func (a *Access) findAnnounced() {
 
 // find returns the key's record, which is nil if the key is certainly new.
 func (a *Access) find(key []byte, hash uint64) record {
-	p := a.partition
-	r, _, _ := p.journal.find(key, hash)
-	if r != nil || p.filter.certainlyNew(hash) || !a.fits(key, nil) {
-		return r
+	r, _, _ := a.partition.journal.find(key, hash)
+	if r == nil {
+		a.want(key, hash)
 	}
-	a.wanted = append(a.wanted, p.journal.put(&state.Entry{Key: key, Flags: state.Removed}, hash, true))
-	return nil
+	return r
+}
+
+// want adds a key that the journal lacks to the next read, unless it is certainly new.
+func (a *Access) want(key []byte, hash uint64) {
+	if p := a.partition; !p.filter.certainlyNew(hash) && a.fits(key, nil) {
+		a.wanted = append(a.wanted, p.journal.put(&state.Entry{Key: key, Flags: state.Removed}, hash, true))
+	}
 }
 
 func (a *Access) fits(key, value []byte) bool {
@@ -116,22 +134,52 @@ func (a *Access) Load() error {
 }
 
 // Get implements engine.State.
-func (a *Access) Get(key []byte) (state.Entry, bool, error) {
+func (a *Access) Get(key []byte) (engine.Stored, bool, error) {
+	a.lookAhead()
+	if r := a.present(key); r != nil {
+		return engine.Stored{Value: r.value(), Expiry: r.expiry()}, true, nil
+	}
+	return engine.Stored{}, false, a.err
+}
+
+// Entry is Get for a caller that needs the flags too.
+func (a *Access) Entry(key []byte) (state.Entry, bool, error) {
+	if r := a.present(key); r != nil {
+		return r.entry(), true, nil
+	}
+	return state.Entry{}, false, a.err
+}
+
+// present returns nil if the key is absent or removed, or the view has ended.
+func (a *Access) present(key []byte) record {
 	hash := hashOf(key)
 	r := a.find(key, hash)
 	if len(a.wanted) > 0 && a.Load() == nil {
 		r = a.find(key, hash)
 	}
 	if a.err != nil || r == nil || state.Flags(r[flagsAt])&state.Removed != 0 {
-		return state.Entry{}, false, a.err
+		return nil
 	}
-	return r.entry(), true, nil
+	return r
+}
+
+// lookAhead brings the keys that Get will soon be asked for back into the processor's cache. Keys are
+// read in about the order in which they were announced, and a wrong guess does no harm.
+func (a *Access) lookAhead() {
+	if a.reads%lookupsAtOnce == 0 && a.reads < len(a.expected) {
+		p, next := a.partition, a.expected[a.reads:min(a.reads+lookupsAtOnce, len(a.expected))]
+		if p.filter.complete.Load() {
+			p.filter.warm(next)
+		}
+		p.journal.warmRecords(next)
+	}
+	a.reads++
 }
 
 // Put implements engine.State.
-func (a *Access) Put(e state.Entry) {
+func (a *Access) Put(e *state.Entry) {
 	if a.fits(e.Key, e.Value) {
-		a.partition.put(&e)
+		a.partition.put(e)
 	}
 }
 

@@ -32,6 +32,14 @@ func (x *index) warm(hashes []uint64) {
 	}
 }
 
+func (x *index) has(tag uint32) bool {
+	i := x.home(tag)
+	for x.slots[i].tag != tag && x.slots[i].tag != 0 {
+		i = x.after(i)
+	}
+	return x.slots[i].tag == tag
+}
+
 func (x *index) set(i int, tag, low uint32) {
 	if x.slots[i].tag == 0 {
 		x.used++

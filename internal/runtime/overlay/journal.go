@@ -40,12 +40,15 @@ func (r record) key() []byte     { return r[headerSize:r.keyEnd():r.keyEnd()] }
 func (r record) cached() bool    { return r[writesAt] == 0 }
 
 func (r record) entry() state.Entry {
-	size := r.size()
-	return state.Entry{
-		Key: r.key(), Value: r[r.keyEnd():size:size],
-		Expiry: int64(binary.LittleEndian.Uint64(r[expiryAt:])), Flags: state.Flags(r[flagsAt]),
-	}
+	return state.Entry{Key: r.key(), Value: r.value(), Expiry: r.expiry(), Flags: state.Flags(r[flagsAt])}
 }
+
+func (r record) value() []byte {
+	size := r.size()
+	return r[r.keyEnd():size:size]
+}
+
+func (r record) expiry() int64 { return int64(binary.LittleEndian.Uint64(r[expiryAt:])) }
 
 func (r record) fill(e *state.Entry, writes byte) {
 	binary.LittleEndian.PutUint64(r[expiryAt:], uint64(e.Expiry))

@@ -129,7 +129,7 @@ func (s *scene) restore() {
 func (s *scene) do(words []string) (outcome string) {
 	switch words[0] {
 	case "put":
-		s.access.Put(state.Entry{Key: []byte(words[1]), Value: []byte(words[2]), Expiry: 1000})
+		s.access.Put(&state.Entry{Key: []byte(words[1]), Value: []byte(words[2]), Expiry: 1000})
 	case "get":
 		s.lastRead = "memory"
 		e, _, err := s.access.Get([]byte(words[1]))
