@@ -22,6 +22,8 @@ type Evaluator struct {
 	fields    []Field
 	variables []string
 	machines  sync.Pool
+	// formula is nil unless the expression is plain arithmetic.
+	formula formula
 }
 
 type machine struct {
@@ -45,6 +47,7 @@ func (e *Expression) Bind(l *Layout) *Evaluator {
 		bound.fields = append(bound.fields, l.Field(path))
 		bound.variables = append(bound.variables, fieldVariable(path))
 	}
+	bound.formula = bound.formulaOf(e.program.Node())
 	return bound
 }
 
@@ -68,6 +71,11 @@ func (e *Evaluator) Append(dst []byte, r *Record, c Context) ([]byte, error) {
 			return append(dst, raw...), nil
 		}
 		return append(dst, "null"...), nil
+	}
+	if e.formula != nil {
+		if n, ok := e.formula(r); ok {
+			return n.Append(dst), nil
+		}
 	}
 	result, err := e.run(r, c)
 	if err != nil {
