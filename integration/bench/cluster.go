@@ -1,10 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"net"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel/semel/integration/harness"
@@ -12,14 +16,14 @@ import (
 )
 
 // measureFrozenBroker freezes each of three brokers in turn, so both coordinators have their turn. The
-// pause runs from Kafka's failover until every record that was due before it has come out. That includes
-// up to a second in which the benchmark's own clients wait on the frozen broker.
+// pause runs from Kafka's failover until every record that was due before it has come out.
 func measureFrozenBroker(b *bench, s *scope) figures {
 	const rate, before, lasting = 500, 2 * time.Second, 22 * time.Second
 	cluster := harness.PrivateCluster(s, stack.KafkaOptions{Settings: map[string]string{
 		"broker.heartbeat.interval.ms": "2000", "broker.session.timeout.ms": "9000", // Kafka's defaults
 	}})
-	broker := harness.ConnectCluster(s, cluster)
+	own := &ownConnections{open: map[string][]net.Conn{}}
+	broker := harness.ConnectCluster(s, cluster, kgo.Dialer(own.dial))
 	l := startLiveOn(broker, b, s, semel{}.start, 1000, rate, lasting*time.Duration(len(cluster.Brokers)))
 	var pauses, failovers []float64
 	for n, frozen := range cluster.Brokers {
@@ -33,7 +37,9 @@ func measureFrozenBroker(b *bench, s *scope) figures {
 			frozen.Freeze()
 			harness.Eventually(s, func() error { return dropped(s, witness, frozen.ID) })
 			failedOver = time.Since(began)
+			own.shun(frozen.Addr)
 		})
+		own.shun("")
 		harness.Check(s, frozen.Start())
 		var resumed time.Duration
 		for i, delay := range delays {
@@ -46,6 +52,39 @@ func measureFrozenBroker(b *bench, s *scope) figures {
 	}
 	l.checkOutput()
 	return figures{{pause, median(pauses)}, {longestPause, slices.Max(pauses)}, {failover, median(failovers)}}
+}
+
+// ownConnections are those of the benchmark's producer and reader. Left alone, these wait on a frozen
+// broker for up to 10 s after the failover, which would be counted against semel.
+type ownConnections struct {
+	mu      sync.Mutex
+	open    map[string][]net.Conn
+	shunned string
+}
+
+func (o *ownConnections) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if address == o.shunned {
+		conn.Close()
+		return nil, &net.OpError{Op: "dial", Net: network, Err: errors.New("the broker is frozen")}
+	}
+	o.open[address] = append(o.open[address], conn)
+	return conn, nil
+}
+
+// shun closes the connections to an address, and refuses new ones until the next call.
+func (o *ownConnections) shun(address string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, conn := range o.open[address] {
+		conn.Close()
+	}
+	o.shunned, o.open[address] = address, nil
 }
 
 // balanced wants every partition in sync, and led by its first replica.

@@ -15,9 +15,9 @@ import (
 
 // ConnectCluster returns a connection that creates topics with three replicas, and soon gives up on
 // a broker that is frozen.
-func ConnectCluster(t T, cluster *stack.KafkaCluster) *Broker {
-	b := Connect(t, cluster.Addrs(), kgo.AlwaysRetryEOF(),
-		kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.MetadataMaxAge(time.Second))
+func ConnectCluster(t T, cluster *stack.KafkaCluster, options ...kgo.Opt) *Broker {
+	b := Connect(t, cluster.Addrs(), append(options, kgo.AlwaysRetryEOF(),
+		kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.MetadataMaxAge(time.Second))...)
 	b.Replicas = 3
 	return b
 }
