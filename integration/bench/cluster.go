@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 
 // measureFrozenBroker freezes each of three brokers in turn, so both coordinators have their turn. The
 // pause runs from Kafka's failover until every record that was due before it has come out.
+//
+// If the freeze catches a commit half written, Kafka's coordinator waits on the frozen broker for longer,
+// and holds up writers and readers alike. That wait is part of the pause, and is also given by itself.
 func measureFrozenBroker(b *bench, s *scope) figures {
 	const rate, before, lasting = 500, 2 * time.Second, 22 * time.Second
 	cluster := harness.PrivateCluster(s, stack.KafkaOptions{Settings: map[string]string{
@@ -25,7 +29,7 @@ func measureFrozenBroker(b *bench, s *scope) figures {
 	own := &ownConnections{open: map[string][]net.Conn{}}
 	broker := harness.ConnectCluster(s, cluster, kgo.Dialer(own.dial))
 	l := startLiveOn(broker, b, s, semel{}.start, 1000, rate, lasting*time.Duration(len(cluster.Brokers)))
-	var pauses, failovers []float64
+	var pauses, failovers, stuck []float64
 	for n, frozen := range cluster.Brokers {
 		witness := harness.Connect(s, cluster.Brokers[(n+1)%len(cluster.Brokers)].Addr)
 		harness.Eventually(s, func() error { return balanced(broker) })
@@ -38,6 +42,8 @@ func measureFrozenBroker(b *bench, s *scope) figures {
 			harness.Eventually(s, func() error { return dropped(s, witness, frozen.ID) })
 			failedOver = time.Since(began)
 			own.shun(frozen.Addr)
+			harness.Eventually(s, func() error { return noCommitIsEnding(s, broker, l.name+"-bench") })
+			stuck = append(stuck, (time.Since(began) - failedOver).Seconds())
 		})
 		own.shun("")
 		harness.Check(s, frozen.Start())
@@ -48,10 +54,10 @@ func measureFrozenBroker(b *bench, s *scope) figures {
 			}
 		}
 		pauses, failovers = append(pauses, (resumed-failedOver).Seconds()), append(failovers, (failedOver-before).Seconds())
-		s.Logf("broker %d: Kafka failed over in %.1f s, and output resumed %.1f s later", frozen.ID, failovers[n], pauses[n])
+		s.Logf("broker %d: Kafka failed over in %.1f s; it ended the last commit %.1f s later, and output resumed after %.1f s", frozen.ID, failovers[n], stuck[n], pauses[n])
 	}
 	l.checkOutput()
-	return figures{{pause, median(pauses)}, {longestPause, slices.Max(pauses)}, {failover, median(failovers)}}
+	return figures{{pause, median(pauses)}, {longestPause, slices.Max(pauses)}, {failover, median(failovers)}, {commitStuck, slices.Max(stuck)}}
 }
 
 // ownConnections are those of the benchmark's producer and reader. Left alone, these wait on a frozen
@@ -85,6 +91,14 @@ func (o *ownConnections) shun(address string) {
 		conn.Close()
 	}
 	o.shunned, o.open[address] = address, nil
+}
+
+func noCommitIsEnding(s *scope, broker *harness.Broker, id string) error {
+	described, err := broker.Admin.DescribeTransactions(harness.Context(s), id)
+	if last := described[id]; err != nil || last.Err != nil || strings.HasPrefix(last.State, "Prepare") {
+		return errors.Join(errors.New("the coordinator has not ended the last commit"), err, last.Err)
+	}
+	return nil
 }
 
 // balanced wants every partition in sync, and led by its first replica.

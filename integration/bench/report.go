@@ -30,6 +30,7 @@ var (
 	busyPause          = unit{"s right after the load", 2}
 	longestWait        = unit{"s that any record waited at most", 2}
 	failover           = unit{"s that Kafka took to fail over", 1}
+	commitStuck        = unit{"s more, at the longest, until Kafka had ended the last commit", 1}
 	untilReady         = unit{"s until ready", 1}
 	untilDone          = unit{"s until the last result", 1}
 	untilExit          = unit{"s until it exits", 1}
