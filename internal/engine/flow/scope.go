@@ -92,7 +92,7 @@ func (s *Scope) Get(key []byte) (engine.Stored, bool) {
 	if err != nil {
 		s.task.fail(err)
 	}
-	if err != nil || !found || s.Expired(e.Expiry) || e.Expiry == state.BeforeTime {
+	if err != nil || !found || !(&state.Entry{Expiry: e.Expiry}).Live(s.time) {
 		return engine.Stored{}, false
 	}
 	return e, true
