@@ -50,7 +50,7 @@ func (j *join[L, R]) Peek(sides[L, R]) {
 	first, last := j.partners(side, t)
 	for bucket, end := j.buckets(first, last); bucket <= end && j.kind != Unmatched; bucket++ {
 		if h := j.header(opposite(side), bucket); h.overlaps(first, last) {
-			j.fetch(opposite(side), bucket, h, 0, min(h.count, perCall(h.largest)))
+			j.fetch(opposite(side), bucket, &h, 0, min(h.count, perCall(h.largest)))
 		}
 	}
 }
@@ -118,8 +118,8 @@ func (j *join[L, R]) pairUp(own half[L, R], w walk) error {
 			continue
 		}
 		end := min(h.count, w.next+perCall(h.largest))
-		for j.fetch(other, w.bucket, h, w.next, end); w.next < end; w.next++ {
-			if t, record := j.record(other, w.bucket, w.next); len(record) > 0 && first <= t && t <= last {
+		for j.fetch(other, w.bucket, &h, w.next, end); w.next < end; w.next++ {
+			if t, record := j.record(other, w.bucket, &h, w.next); len(record) > 0 && first <= t && t <= last {
 				partner, err := j.decode(other, record)
 				if err != nil {
 					return err
@@ -160,7 +160,9 @@ func (j *join[L, R]) settling(timer flow.Timer) (side byte, t, n int64) {
 func (j *join[L, R]) PrepareTimer(timer flow.Timer) {
 	side, t, n := j.settling(timer)
 	j.wantPartners(side, t)
-	j.scope.Want(j.recordKey(side, j.bucket(t), n))
+	if j.scope.Want(j.recordKey(side, j.bucket(t), n)); n == 0 {
+		j.scope.Want(j.headerKey(side, j.bucket(t)))
+	}
 }
 
 func (j *join[L, R]) OnTimer(timer flow.Timer) error {
@@ -195,7 +197,11 @@ func (j *join[L, R]) OnTimer(timer flow.Timer) error {
 
 // load reads a record that has yet to settle.
 func (j *join[L, R]) load(side byte, t, n int64) (half[L, R], error) {
-	_, record := j.record(side, j.bucket(t), n)
+	var h joinHeader
+	if n == 0 {
+		h = j.header(side, j.bucket(t))
+	}
+	_, record := j.record(side, j.bucket(t), &h, n)
 	if len(record) == 0 {
 		return half[L, R]{}, j.scope.Damaged(j.key)
 	}

@@ -16,6 +16,11 @@ import (
 // and bucket a header, and the records numbered from 0. A record writes its own entry and one header,
 // however hot its key. A bucket is as wide as the interval, so a record's partners lie in the end of one
 // and the start of the next, and the headers alone tell whether it has any.
+//
+// Most buckets get one record. While it is the only one it stays in the header, which halves the entries.
+
+// mostInHeader is the size above which a record has its own entry from the start.
+const mostInHeader = 1 << 10
 
 // These name a side in state keys and tags.
 const (
@@ -87,13 +92,25 @@ type joinHeader struct {
 	count, first, last int64
 	// largest is the size of the largest entry.
 	largest int64
+	// only is the bucket's one record, if that has no entry of its own.
+	only []byte
 }
 
 func (h *joinHeader) parse(value []byte) bool {
 	r := wire.NewReader(value)
 	h.count, h.first = r.Int(), r.Int()
 	h.last, h.largest = h.first+r.Int(), r.Int()
+	if h.count == 1 {
+		h.only = r.Rest()
+	}
 	return r.Done()
+}
+
+func (h *joinHeader) append(dst []byte) []byte {
+	for _, number := range [...]int64{h.count, h.first, h.last - h.first, h.largest} {
+		dst = binary.AppendVarint(dst, number)
+	}
+	return append(dst, h.only...)
 }
 
 func (h *joinHeader) overlaps(first, last int64) bool {
@@ -153,29 +170,44 @@ func (j *joinState) firstPartner(side byte, t int64) (bucket int64, found bool) 
 	return 0, false
 }
 
-// add enters a record in its header, and returns its number. A nil record gets no entry of its own.
+// add enters a record in its header, and returns its number. A nil record is only counted.
 func (j *joinState) add(side byte, t int64, record []byte) (n int64) {
 	bucket := j.bucket(t)
 	h := j.header(side, bucket)
-	if h.count == 0 {
-		h.first, h.last = t, t
+	next := joinHeader{count: h.count + 1, first: t, last: t, largest: max(h.largest, int64(len(record)))}
+	if h.count > 0 {
+		next.first, next.last = min(h.first, t), max(h.last, t)
+	} else if len(record) <= mostInHeader {
+		next.only, record = record, nil
 	}
-	first, last := min(h.first, t), max(h.last, t)
-	j.value = j.value[:0]
-	for _, number := range [...]int64{h.count + 1, first, last - first, max(h.largest, int64(len(record)))} {
-		j.value = binary.AppendVarint(j.value, number)
-	}
+	j.value = next.append(j.value[:0])
 	// It lasts until every record that could pair with one of its own has settled.
 	j.scope.Put(state.Entry{Key: j.key, Value: j.value, Expiry: (bucket+2)*j.width() + j.grace, Flags: state.FixedExpiry})
-	if record != nil {
-		j.value = append(binary.AppendVarint(j.value[:0], t), record...)
-		j.scope.Put(state.Entry{Key: j.recordKey(side, bucket, h.count), Value: j.value, Expiry: j.settles(side, t), Flags: state.FixedExpiry})
-	}
+	j.putRecord(side, h.first, 0, j.onlyRecord(side, &h))
+	j.putRecord(side, t, h.count, record)
 	return h.count
 }
 
-// record returns nil for one that has settled.
-func (j *joinState) record(side byte, bucket, n int64) (t int64, record []byte) {
+func (j *joinState) putRecord(side byte, t, n int64, record []byte) {
+	if len(record) > 0 {
+		j.value = append(binary.AppendVarint(j.value[:0], t), record...)
+		j.scope.Put(state.Entry{Key: j.recordKey(side, j.bucket(t), n), Value: j.value, Expiry: j.settles(side, t), Flags: state.FixedExpiry})
+	}
+}
+
+// onlyRecord lets a header's record expire when an entry of its own would.
+func (j *joinState) onlyRecord(side byte, h *joinHeader) []byte {
+	if j.scope.Expired(j.settles(side, h.first)) {
+		return nil
+	}
+	return h.only
+}
+
+// record returns none for one that has settled. Only the first of a bucket needs the header.
+func (j *joinState) record(side byte, bucket int64, h *joinHeader, n int64) (t int64, record []byte) {
+	if len(h.only) > 0 {
+		return h.first, j.onlyRecord(side, h)
+	}
 	e, found := j.scope.Get(j.recordKey(side, bucket, n))
 	t, size := binary.Varint(e.Value)
 	if found && size <= 0 {
@@ -186,9 +218,10 @@ func (j *joinState) record(side byte, bucket, n int64) (t int64, record []byte) 
 }
 
 // fetch reads a run of records together.
-func (j *joinState) fetch(side byte, bucket int64, h joinHeader, from, to int64) {
-	j.scope.Expect(int((to - from) * h.largest))
-	j.scope.Fetch(int(to-from), func(i int) []byte { return j.recordKey(side, bucket, from+int64(i)) })
+func (j *joinState) fetch(side byte, bucket int64, h *joinHeader, from, to int64) {
+	if j.scope.Expect(int((to - from) * h.largest)); len(h.only) == 0 {
+		j.scope.Fetch(int(to-from), func(i int) []byte { return j.recordKey(side, bucket, from+int64(i)) })
+	}
 }
 
 // bucketsInspected is how many buckets inspect looks at, up to the latest at least.

@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,19 +25,27 @@ func (r *running) batching(s *scope, records int) figures {
 	defer reply.Body.Close()
 	metrics, err := io.ReadAll(reply.Body)
 	harness.Check(s, err)
-	recordsFor := func(u unit, histogram string) figure {
-		var count int64
+	sum := func(prefix string) (total float64) {
 		for line := range strings.Lines(string(metrics)) {
-			if fields := strings.Fields(line); strings.HasPrefix(line, histogram+"_count") {
-				count += integer(s, fields[len(fields)-1])
+			if fields := strings.Fields(line); strings.HasPrefix(line, prefix) {
+				value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
+				harness.Check(s, err)
+				total += value
 			}
 		}
+		return total
+	}
+	recordsFor := func(u unit, histogram string) figure {
+		count := int64(sum(histogram + "_count"))
 		if count == 0 || count*leastBatch > int64(records) {
 			s.Fatalf("%s counts %d for %d records; want from 1 to one for every %d", histogram, count, records, leastBatch)
 		}
 		return figure{u, float64(records) / float64(count)}
 	}
-	return figures{recordsFor(perStoreCall, "semel_store_call_duration_seconds"), recordsFor(perCommit, "semel_commit_duration_seconds")}
+	return figures{
+		recordsFor(perStoreCall, "semel_store_call_duration_seconds"), recordsFor(perCommit, "semel_commit_duration_seconds"),
+		{keysRead, sum(`semel_store_keys_total{operation="read"`)}, {keysWritten, sum(`semel_store_keys_total{operation="write"`)},
+	}
 }
 
 // withinMemory times a workload from the start, and fails above the limit. If the second input is ahead,

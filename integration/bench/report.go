@@ -43,6 +43,8 @@ var (
 	repartitionOffsets = unit{"repartition offsets", 0}
 	perStoreCall       = unit{"records for each store call", 0}
 	perCommit          = unit{"records for each commit", 0}
+	keysRead           = unit{"keys read from a store", 0}
+	keysWritten        = unit{"keys written to the stores", 0}
 	readAhead          = unit{"records read before the other input began", 0}
 	idleCPU            = unit{"% of a core", 2}
 	idleGrowth         = unit{"changelog offsets a minute", 0}

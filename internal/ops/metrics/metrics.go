@@ -23,7 +23,8 @@ var (
 		"malformed", "bad_time", "future", "missing_key", "late", "key_mismatch", "expression", "too_large",
 		"sink_refused", "panic", "no_match", otherReason,
 	}
-	operations = []string{"read", "scan", "write", "checkpoint"}
+	operations      = []string{"read", "scan", "write", "checkpoint"}
+	keyedOperations = []string{"read", "write"}
 	// The alert on slow reads compares with 50 ms, so that must be a bound.
 	latencyBuckets = []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
 )
@@ -35,7 +36,7 @@ type Metrics struct {
 
 	in, out, duplicates, commitFailures prometheus.Counter
 	deadLetters, storeErrors, switches  *prometheus.CounterVec
-	matches, misses                     *prometheus.CounterVec
+	matches, misses, storeKeys          *prometheus.CounterVec
 	commitTime                          prometheus.Histogram
 	storeCallTime                       *prometheus.HistogramVec
 }
@@ -62,6 +63,7 @@ func New(stores []string) *Metrics {
 		matches:        counter("semel_step_matches_total", "Rows and pairs that a lookup or join found, as committed.", "step"),
 		misses:         counter("semel_step_misses_total", "Records for which a lookup or join found none, as committed.", "step"),
 		storeErrors:    counter("semel_store_call_errors_total", "Calls to a store that failed.", "store", "operation"),
+		storeKeys:      counter("semel_store_keys_total", "Keys that were read from a store because memory lacked them, or written to it.", "store", "operation"),
 		switches:       counter("semel_store_switches_total", "Changes of the serving store.", "to"),
 		commitTime: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "semel_commit_duration_seconds", Help: "Time that a committed transaction took.", Buckets: latencyBuckets,
@@ -81,6 +83,9 @@ func New(stores []string) *Metrics {
 		for _, operation := range operations {
 			m.storeErrors.WithLabelValues(store, operation)
 			m.storeCallTime.WithLabelValues(store, operation)
+		}
+		for _, operation := range keyedOperations {
+			m.storeKeys.WithLabelValues(store, operation)
 		}
 	}
 	return m
@@ -110,6 +115,8 @@ func (m *Metrics) Hooks() processor.Hooks {
 			m.storeCallTime.WithLabelValues(call.Store, call.Operation).Observe(call.Took.Seconds())
 			if call.Err != nil {
 				m.storeErrors.WithLabelValues(call.Store, call.Operation).Inc()
+			} else if slices.Contains(keyedOperations, call.Operation) {
+				m.storeKeys.WithLabelValues(call.Store, call.Operation).Add(float64(call.Entries))
 			}
 		},
 		StoreSwitched: func(change processor.StoreSwitch) {

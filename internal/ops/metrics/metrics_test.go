@@ -48,7 +48,8 @@ func TestHooksAndStatusBecomeMetrics(t *testing.T) {
 		Steps: map[string]processor.StepCounts{"paid": {Matches: 4, Misses: 3}},
 	})
 	hooks.CommitFailed(errors.New("fenced"))
-	hooks.StoreCalled(processor.StoreCall{Store: "hbase", Operation: "read", Took: time.Second, Err: errors.New("timeout")})
+	hooks.StoreCalled(processor.StoreCall{Store: "hbase", Operation: "read", Entries: 5, Took: time.Second, Err: errors.New("timeout")})
+	hooks.StoreCalled(processor.StoreCall{Store: "redis", Operation: "read", Entries: 7})
 	hooks.StoreSwitched(processor.StoreSwitch{From: "hbase"})
 
 	text := scrape(t, m)
@@ -62,6 +63,7 @@ func TestHooksAndStatusBecomeMetrics(t *testing.T) {
 		`semel_store_call_duration_seconds_bucket{operation="read",store="hbase",le="0.05"} 0`,
 		`semel_store_call_duration_seconds_count{operation="read",store="hbase"} 1`,
 		`semel_store_call_errors_total{operation="read",store="hbase"} 1`, `semel_store_switches_total{to="none"} 1`,
+		`semel_store_keys_total{operation="read",store="hbase"} 0`, `semel_store_keys_total{operation="read",store="redis"} 7`,
 		`semel_store_serving{store="hbase"} 0`, `semel_store_serving{store="redis"} 1`, `semel_store_lag_records{store="hbase"} 7`,
 		`semel_degraded 1`, `semel_failover_manual 0`, `semel_ready 1`, `semel_sink_lag_records{sink="mysql"} 2`,
 		`semel_input_lag_records{partition="3"} 11`, `semel_stream_time_seconds{partition="3"} 1.5`,
