@@ -20,7 +20,7 @@ type Codec[T any] struct {
 	// Encode appends the value to dst. For a sink, a nil result is a tombstone.
 	Encode func(dst []byte, value T) ([]byte, error)
 	// Reuses lets *into hold an earlier value, whose buffers Decode can use again. It must then
-	// overwrite every field.
+	// overwrite every field. What a Pair points to is then used again too, once the batch has ended.
 	Reuses bool
 	// DecodeRecord, if set, replaces Decode for sources and Through, and may read the key and headers.
 	DecodeRecord func(info Info, data []byte, into *T) error

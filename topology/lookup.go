@@ -61,7 +61,7 @@ func Lookup[T, V any](k Keyed[T], rows Rows[V], name string, kind JoinKind, mode
 			traits: flow.Traits{TakesTombstones: true, Reports: true, Timeless: !mode.eventTime},
 		}
 		latest := func(call *flow.Call[Pair[T, V]]) lookup[T, V] {
-			return lookup[T, V]{call: call, kind: kind, rowWriter: rows.writer(&call.Scope, name)}
+			return lookup[T, V]{call: call, kind: kind, rowWriter: rows.writer(&call.Scope, name), lender: flow.NewLender[V](&call.Scope, rows.Codec.Reuses)}
 		}
 		if !mode.eventTime {
 			d.newOperator = func(call *flow.Call[Pair[T, V]]) flow.Operator[sides[T, V]] { return new(latest(call)) }
@@ -170,8 +170,9 @@ func (w *rowWriter[V]) replace(value V) error {
 type lookup[T, V any] struct {
 	noTimers
 	rowWriter[V]
-	call *flow.Call[Pair[T, V]]
-	kind JoinKind
+	call   *flow.Call[Pair[T, V]]
+	kind   JoinKind
+	lender flow.Lender[V]
 }
 
 func (l *lookup[T, V]) Prepare(sides[T, V]) error {
@@ -193,7 +194,7 @@ func (l *lookup[T, V]) pair(e *flow.Element, value *T) error {
 	if _, err := l.load(); err != nil {
 		return err
 	}
-	row, err := decodeRow(&l.rows.Codec, l.value)
+	row, err := decodeLentRow(&l.rows.Codec, l.lender, l.value)
 	switch {
 	case err != nil:
 		return err

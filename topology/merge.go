@@ -31,6 +31,7 @@ func Merge[T any](streams ...*Stream[T]) *Stream[T] {
 	out := &Stream[T]{b: b, node: b.addNode("merge", strconv.Itoa(number), parents...)}
 	out.hasSource = !slices.ContainsFunc(streams, func(s *Stream[T]) bool { return !s.hasSource })
 	out.decodeSource = sourceDecoders(streams)
+	out.sourceReuses = !slices.ContainsFunc(streams, func(s *Stream[T]) bool { return !s.sourceReuses })
 	if len(out.node.feeders) == 1 && !slices.ContainsFunc(streams, func(s *Stream[T]) bool { return !slices.Equal(s.partitioning, first.partitioning) }) {
 		out.partitioning, out.inherited = first.partitioning, first.partitioning
 	}

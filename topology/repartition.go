@@ -44,8 +44,9 @@ func (s *Stream[T]) requireNoTombstones(n *node) {
 // crossingTo says how a stream's values reach the stage of a node, or that node's state.
 func crossingTo[T any](s *Stream[T], to *node) flow.Crossing[T] {
 	crossing := flow.Crossing[T]{To: to.stage(), DecodeSource: s.decodeSource, KeepSource: to.needsSource}
+	crossing.Reuses = s.decodeSource == nil || s.sourceReuses
 	if s.through.complete() {
-		crossing.Decode = s.through.decodeCrossed
+		crossing.Decode, crossing.Reuses = s.through.decodeCrossed, crossing.Reuses && s.through.Reuses
 	}
 	if s.decodeSource == nil {
 		crossing.Encode = s.through.Encode

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -130,11 +129,15 @@ func encodeRow[V any](k *rowKeeper, codec *Codec[V], value V) ([]byte, error) {
 
 // decodeRow returns nil for nil, and otherwise a value that shares no memory with the state.
 func decodeRow[V any](codec *Codec[V], stored []byte) (*V, error) {
+	return decodeLentRow(codec, flow.Lender[V]{}, stored)
+}
+
+func decodeLentRow[V any](codec *Codec[V], lender flow.Lender[V], stored []byte) (*V, error) {
 	if stored == nil {
 		return nil, nil
 	}
-	value := new(V)
-	if err := codec.decodeOwn(bytes.Clone(stored), value); err != nil {
+	value, copied := lender.Next(stored)
+	if err := codec.decodeOwn(copied, value); err != nil {
 		return nil, fmt.Errorf("cannot decode a table's row: %w", err)
 	}
 	return value, nil

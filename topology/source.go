@@ -25,7 +25,7 @@ func From[T any](b *Builder, topic string, codec Codec[T]) *Stream[T] {
 	b.addStage(n, engine.Stage{Kind: engine.Source, Topic: topic}, func(t *flow.Task) {
 		source.Attach(t, n.stage(), func(at flow.Place) flow.Receiver[T] { return s.attach(t, at) })
 	})
-	s.decodeSource = append(make([]flow.Decode[T], n.stage()), source.Decode)
+	s.decodeSource, s.sourceReuses = append(make([]flow.Decode[T], n.stage()), source.Decode), codec.Reuses
 	return s
 }
 

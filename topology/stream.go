@@ -42,6 +42,8 @@ type traits struct {
 	onlyEarly bool
 	// timeFromValue says that the source's event time is not its Kafka timestamp.
 	timeFromValue bool
+	// sourceReuses is Codec.Reuses for decodeSource.
+	sourceReuses bool
 }
 
 // derive adds a step that makes new values of a stream's.

@@ -20,7 +20,8 @@ const (
 	entryPrefix = "entry/"
 
 	entriesFormat = 1
-	packSize      = 32 << 10
+	// packSize leaves room for the entry that ends a pack.
+	packSize = kafka.BlockSize - 4<<10
 )
 
 // Change is one record of a changelog.

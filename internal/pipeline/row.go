@@ -18,6 +18,8 @@ type row struct {
 	kafka kafkaRecord
 	// dropped marks a result that a filter refused, on its way to delete its row in a database.
 	dropped bool
+	// paired says that a join has taken the row that derived gives.
+	paired  bool
 	repeats repeats
 }
 
@@ -36,9 +38,19 @@ func (r *row) derived(layout *codec.Layout) *row {
 		out = &row{sibling: r.next, layout: layout}
 		r.next = out
 	}
-	if out.dropped, out.repeats = r.dropped, r.repeats; r.kafka.reader != nil {
+	if out.dropped, out.paired, out.repeats = r.dropped, false, r.repeats; r.kafka.reader != nil {
 		out.kafka = r.kafka
 	}
+	return out
+}
+
+// pairing is derived for a record that may be in several pairs, of which only the first can have that row.
+func (r *row) pairing(layout *codec.Layout) *row {
+	if r.paired {
+		return new(row)
+	}
+	out := r.derived(layout)
+	r.paired, out.dropped, out.repeats = true, false, repeats{}
 	return out
 }
 
@@ -62,7 +74,7 @@ func reuse(slot **row) *row {
 	if *slot == nil {
 		*slot = new(row)
 	}
-	(*slot).dropped = false
+	(*slot).dropped, (*slot).paired = false, false
 	return *slot
 }
 

@@ -71,11 +71,12 @@ func (a *assembly) addJoin(step Step) {
 		alone = other.standingAlone(j, later)
 	}
 	a.continueWith(topology.TryMap(pairs, func(info topology.Info, p pair) (*row, error) {
-		// A record may be in several pairs, so none can have the row that derived gives.
-		out := &row{kafka: kafkaRecord{info, a.records}}
 		if p.Left == nil {
+			out := &row{kafka: kafkaRecord{info, a.records}}
 			return out, alone(out, *p.Right)
 		}
+		out := (*p.Left).pairing(later)
+		out.kafka = kafkaRecord{info, a.records}
 		return out, attach(out, p)
 	}).Label("the other record as "+j.As), later, step)
 }

@@ -1,14 +1,42 @@
 package redis
 
 import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
 	"github.com/semel/semel/internal/backend/storedentry"
 	"github.com/semel/semel/state"
 )
 
 // arguments gathers copies of a script's arguments, with no allocation for each.
 type arguments struct {
-	data []byte
-	ends []int
+	data     []byte
+	ends     []int
+	values   []string
+	pointers []any
+	// inFlight is set by a call that failed, which may still be sending them.
+	inFlight bool
+}
+
+var spareArguments = sync.Pool{New: func() any { return new(arguments) }}
+
+func newArguments() *arguments { return spareArguments.Get().(*arguments) }
+
+func (a *arguments) release() {
+	if !a.inFlight {
+		a.reset()
+		spareArguments.Put(a)
+	}
+}
+
+// runWith runs a script. After an error the arguments can only be released.
+func (s *Store) runWith(ctx context.Context, script *redis.Script, partition int32, a *arguments) ([]string, error) {
+	reply, err := s.run(ctx, script, partition, a.list())
+	a.inFlight = err != nil
+	return reply, err
 }
 
 func (a *arguments) add(value []byte) {
@@ -27,16 +55,19 @@ func (a *arguments) addEntry(e *state.Entry) {
 	a.ends = append(a.ends, len(a.data))
 }
 
-// list returns pointers, which fit in an interface without an allocation.
+// list returns pointers, which fit in an interface without an allocation. They last until the next reset.
 func (a *arguments) list() []any {
 	text := string(a.data)
-	values, list := make([]string, len(a.ends)), make([]any, len(a.ends))
+	a.values = slices.Grow(a.values[:0], len(a.ends))
 	start := 0
 	for i, end := range a.ends {
-		values[i], start = text[start:end], end
-		list[i] = &values[i]
+		a.values, start = append(a.values, text[start:end]), end
+		a.pointers = append(a.pointers, &a.values[i])
 	}
-	return list
+	return a.pointers
 }
 
-func (a *arguments) reset() { a.data, a.ends = a.data[:0], a.ends[:0] }
+func (a *arguments) reset() {
+	clear(a.values)
+	a.data, a.ends, a.pointers = a.data[:0], a.ends[:0], a.pointers[:0]
+}

@@ -52,14 +52,16 @@ func (s *Store) Get(ctx context.Context, partition int32, keys [][]byte, found f
 // or one of them might have run on a server that had lost data and has since caught up.
 func (s *Store) lookUp(ctx context.Context, partition int32, keys [][]byte) ([]string, error) {
 	var all []string
+	args := newArguments()
+	defer args.release()
 	for all == nil || len(keys) > 0 {
 		chunk := keys[:min(len(keys), keysPerRead)]
 		keys = keys[len(chunk):]
-		var args arguments
+		args.reset()
 		for _, key := range chunk {
 			args.add(key)
 		}
-		reply, err := s.run(ctx, getScript, partition, args.list())
+		reply, err := s.runWith(ctx, getScript, partition, args)
 		switch {
 		case err != nil:
 			return nil, err

@@ -32,7 +32,8 @@ func (s *Store) Apply(ctx context.Context, partition int32, previous, next state
 	}
 	write, horizon := rand.Text(), strconv.FormatInt(ticks(next.Horizon), 10)
 	groups := map[destination][]*state.Entry{}
-	var args arguments
+	args := newArguments()
+	defer args.release()
 	for number, stepBefore := 1, ""; ; number++ {
 		entries = takeStep(entries, next.Horizon, groups)
 		step := write + "/" + strconv.Itoa(number)
@@ -52,7 +53,7 @@ func (s *Store) Apply(ctx context.Context, partition int32, previous, next state
 			args.addGroup(to, group)
 			groups[to] = group[:0]
 		}
-		reply, err := s.run(ctx, applyScript, partition, args.list())
+		reply, err := s.runWith(ctx, applyScript, partition, args)
 		switch {
 		case err != nil:
 			return err

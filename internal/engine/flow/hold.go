@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"bytes"
 	"errors"
 	"strings"
 
@@ -94,6 +93,7 @@ type Keeper[T any] struct {
 	scope    *Scope
 	scratch  Scratch
 	envelope envelope
+	lender   Lender[Kept[T]]
 }
 
 // Kept is a record that has come back from the state. It shares no memory with that.
@@ -106,7 +106,9 @@ type Kept[T any] struct {
 }
 
 // Keeper returns one for a step's scope.
-func (c Crossing[T]) Keeper(s *Scope) *Keeper[T] { return &Keeper[T]{crossing: c, scope: s} }
+func (c Crossing[T]) Keeper(s *Scope) *Keeper[T] {
+	return &Keeper[T]{crossing: c, scope: s, lender: NewLender[Kept[T]](s, c.Reuses)}
+}
 
 // Append adds the current record to dst.
 func (k *Keeper[T]) Append(dst []byte, value T) (_ []byte, err error) {
@@ -126,8 +128,9 @@ func (k *Keeper[T]) Append(dst []byte, value T) (_ []byte, err error) {
 
 // Parse is the inverse of Append. Its error is for the call to return.
 func (k *Keeper[T]) Parse(stored []byte) (*Kept[T], error) {
-	kept, v, t := new(Kept[T]), &k.envelope, k.scope.task
-	if v.parse(bytes.Clone(stored), &kept.record) != nil || v.kind < sourceValue {
+	v, t := &k.envelope, k.scope.task
+	kept, copied := k.lender.Next(stored)
+	if v.parse(copied, &kept.record) != nil || v.kind < sourceValue {
 		return nil, k.scope.Damaged(k.scope.Name)
 	}
 	t.pace.count(2 * len(stored))

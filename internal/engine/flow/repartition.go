@@ -18,6 +18,8 @@ type Crossing[T any] struct {
 	Encode       Encode[T]
 	Decode       Decode[T]
 	DecodeSource []Decode[T]
+	// Reuses says that all of them can decode into an earlier value.
+	Reuses bool
 	// KeepSource says that a step further on needs the source record, so every item must carry it.
 	KeepSource bool
 	// Broadcast sends each value to every partition.

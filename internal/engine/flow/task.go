@@ -45,6 +45,8 @@ type Task struct {
 	// collecting is true during a batch's first pass.
 	collecting bool
 	actions    []action
+	// batchSize is the number of records that the last batch began with.
+	batchSize int
 	// shared is true while steps are attached whose values a later branch gets too.
 	shared   bool
 	batchEnd []func()
@@ -248,7 +250,8 @@ func (t *Task) Process(stageIndex int, records []engine.Record, now int64) (int,
 	if t.behind = !s.catchUp(); t.behind {
 		return 0, t.err
 	}
-	if err := t.collect(s, records[:min(len(records), t.pace.records)]); err != nil {
+	t.batchSize = min(len(records), t.pace.records)
+	if err := t.collect(s, records[:t.batchSize]); err != nil {
 		return 0, err
 	}
 	t.pace.endPass()

@@ -17,6 +17,8 @@ type Batch struct {
 	bytes   []byte
 	// beyond counts the bytes that did not fit.
 	beyond int
+	// blocks hold the records that did not fit, and fill most of one, as a changelog's packs do.
+	blocks []*block
 	// pool is where it goes back to.
 	pool        *batchPool
 	partitioner murmur.Partitioner
@@ -36,6 +38,13 @@ type Record struct {
 
 // Batches have one small size, so that a used one fits the next need and nothing is copied to grow.
 const batchBytes = 48 << 10
+
+// BlockSize is the largest key and value that cost no allocation.
+const BlockSize = batchBytes - 64
+
+type block [batchBytes]byte
+
+var blocks = sync.Pool{New: func() any { return new(block) }}
 
 type batchPool struct {
 	sync.Pool
@@ -68,7 +77,10 @@ func (b *Batch) Release() {
 	if b.beyond > 0 {
 		clear(b.Records)
 	}
-	b.Records, b.bytes, b.beyond = b.Records[:0], b.bytes[:0], 0
+	for _, used := range b.blocks {
+		blocks.Put(used)
+	}
+	b.Records, b.bytes, b.beyond, b.blocks = b.Records[:0], b.bytes[:0], 0, nil
 	if cap(b.Records) == b.pool.records {
 		b.pool.Put(b)
 	}
@@ -93,8 +105,13 @@ func (b *Batch) Add(topic *Topic, partition int32, key, value []byte, headers ..
 		partition = b.partitioner.Of(key, topic.Partitions)
 	}
 	room := b.bytes[len(b.bytes):]
+	left := cap(room)
+	if size := len(key) + len(value); size > max(left, batchBytes*3/4) && size <= BlockSize {
+		b.blocks = append(b.blocks, blocks.Get().(*block))
+		room = b.blocks[len(b.blocks)-1][:0]
+	}
 	body := appendBody(room, key, value, headers)
-	if len(body) <= cap(room) {
+	if len(body) <= left {
 		b.bytes = b.bytes[:len(b.bytes)+len(body)]
 	} else {
 		b.beyond += cap(body)
