@@ -171,7 +171,7 @@ func (s *Step) Key(texts []string) ([]byte, error) {
 // KafkaKey returns the source's Kafka key for a record key of a step in a source stage. The producer's
 // partitioner decides its partition.
 func (s *Step) KafkaKey(key []byte) []byte {
-	return []byte(statekey.Split(key)[s.PartitionedBy[0]])
+	return statekey.Part(key, s.PartitionedBy[0])
 }
 
 // Partition returns the partition of a record key of a step in a repartition stage, given the partition

@@ -13,6 +13,8 @@ import (
 const (
 	// silenceLimit is how long a server may take to answer before its connection is closed.
 	silenceLimit = 20 * time.Second
+	// A server has 30 threads by default. Batches of puts take only so many, so that reads need not queue behind them.
+	batchesAtOnce = 8
 
 	regionService, masterService = "ClientService", "MasterService"
 )
@@ -25,6 +27,8 @@ type call struct {
 	request, response proto.Message
 	// Cells travel beside the messages, which spares both ends their encoding.
 	requestCells, responseCells []byte
+	// takesTurn is set for a batch of puts.
+	takesTurn bool
 }
 
 // send makes one call. A write to a frozen server blocks, so another goroutine does the work.
@@ -33,7 +37,7 @@ func (c *Client) send(ctx context.Context, to server, rpc *call) error {
 		return err
 	}
 	done := make(chan error, 1)
-	go func() { done <- c.exchange(to, rpc) }()
+	go func() { done <- c.exchange(ctx, to, rpc) }()
 	select {
 	case err := <-done:
 		return err
@@ -42,10 +46,16 @@ func (c *Client) send(ctx context.Context, to server, rpc *call) error {
 	}
 }
 
-func (c *Client) exchange(to server, rpc *call) error {
+func (c *Client) exchange(ctx context.Context, to server, rpc *call) error {
 	conn, err := c.connect(to)
 	if err != nil {
 		return err
+	}
+	if rpc.takesTurn {
+		if err := conn.turns.Acquire(ctx, 1); err != nil {
+			return fmt.Errorf("no answer from %s: %w", to.address, err)
+		}
+		defer conn.turns.Release(1)
 	}
 	watchdog := time.AfterFunc(silenceLimit, func() { conn.end(fmt.Errorf("no answer from %s for %s", to.address, silenceLimit)) })
 	defer watchdog.Stop()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tsuna/gohbase/pb"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
@@ -27,6 +28,7 @@ const (
 // connection carries any number of calls at once to one server.
 type connection struct {
 	socket net.Conn
+	turns  *semaphore.Weighted
 
 	writing sync.Mutex
 	out     io.Writer
@@ -56,7 +58,7 @@ func (c *Client) dial(to server) (*connection, error) {
 		socket.Close()
 		return nil, err
 	}
-	conn := &connection{socket: socket, out: stream, waiting: map[uint32]chan<- reply{}}
+	conn := &connection{socket: socket, turns: semaphore.NewWeighted(batchesAtOnce), out: stream, waiting: map[uint32]chan<- reply{}}
 	go func() { conn.end(conn.receive(bufio.NewReader(stream), to)) }()
 	return conn, nil
 }

@@ -113,7 +113,7 @@ func (m *multi) end(start int) {
 func (m *multi) call() *call {
 	request := new(emptypb.Empty)
 	request.ProtoReflect().SetUnknown(m.encoded)
-	return &call{method: "Multi", request: request, requestCells: m.put.block, response: new(emptypb.Empty)}
+	return &call{method: "Multi", request: request, requestCells: m.put.block, response: new(emptypb.Empty), takesTurn: len(m.put.block) > 0}
 }
 
 // takeResults marks the rows that succeeded, and returns the first failure among the others.

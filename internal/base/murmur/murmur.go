@@ -1,7 +1,11 @@
 // Package murmur places a key as Java's producer does.
 package murmur
 
-import "github.com/twmb/franz-go/pkg/kgo"
+import (
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
 
 // sticky keeps no state for records that have a key.
 var sticky = kgo.StickyKeyPartitioner(nil).ForTopic("")
@@ -15,4 +19,13 @@ func (p *Partitioner) Of(key []byte, partitions int32) int32 {
 	partition := sticky.Partition(&p.keyed, int(partitions))
 	p.keyed.Key = nil
 	return int32(partition)
+}
+
+var partitioners = sync.Pool{New: func() any { return new(Partitioner) }}
+
+// Of is Partitioner.Of for any goroutine.
+func Of(key []byte, partitions int32) int32 {
+	p := partitioners.Get().(*Partitioner)
+	defer partitioners.Put(p)
+	return p.Of(key, partitions)
 }

@@ -35,9 +35,10 @@ func (r *runner[In, Out]) probe(e *Element, value In) {
 	if r.passes(e) {
 		return
 	}
-	r.keys = r.keys[:0]
-	q := queued[In]{element: *e, value: value}
-	if err := r.call.task.Try(&r.site, e, func() error { return r.identify(&q) }); err != nil {
+	r.clear()
+	q := extend(&r.queue)
+	q.element, q.value = *e, value
+	if err := r.call.task.Try(&r.site, e, func() error { return r.identify(q) }); err != nil {
 		r.call.task.Refuse(e, MissingKey, err)
 	} else if !q.sampledOut {
 		r.call.task.probe(r.Name, q.key, e.Time)

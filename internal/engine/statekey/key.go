@@ -148,6 +148,17 @@ func Split(key []byte) []string {
 	return parts
 }
 
+// Part is one of Split's parts. It may point into the key.
+func Part(key []byte, index int) (part []byte) {
+	for rest := key[1:]; index >= 0; index-- {
+		part, rest, _ = bytes.Cut(rest, []byte{Separator})
+	}
+	if bytes.IndexByte(part, '%') >= 0 {
+		return []byte(Unescape(string(part)))
+	}
+	return part
+}
+
 // Unescape returns the text of one part, which lacks its separator.
 func Unescape(part string) string {
 	if strings.IndexByte(part, '%') >= 0 {

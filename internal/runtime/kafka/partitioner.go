@@ -15,7 +15,7 @@ type Partitioner struct {
 
 // Partitioners are the defaults of the common clients: Java's and franz-go's, librdkafka's, and Sarama's.
 var Partitioners = []Partitioner{
-	{"murmur2", func(key []byte, n int32) int32 { return new(murmur.Partitioner).Of(key, n) }},
+	{"murmur2", murmur.Of},
 	{"crc32", func(key []byte, n int32) int32 { return int32(crc32.ChecksumIEEE(key) % uint32(n)) }},
 	{"fnv1a", func(key []byte, n int32) int32 {
 		hash := fnv.New32a()
