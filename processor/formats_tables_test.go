@@ -46,8 +46,9 @@ func shopOf() *topology.Builder {
 	return b
 }
 
+// In the second fixture, a join has records in its headers.
 func TestTopicsOfFormatThreeOpen(t *testing.T) {
-	fixtures := []string{"testdata/topics-v3.json"}
+	fixtures := []string{"testdata/topics-v3.json", "testdata/topics-v3-joins.json"}
 	if *writeTablesFixture != "" {
 		fixtures = append(fixtures, *writeTablesFixture)
 		synctest.Test(t, func(t *testing.T) {

@@ -20,7 +20,8 @@ type Codec[T any] struct {
 	// Encode appends the value to dst. For a sink, a nil result is a tombstone.
 	Encode func(dst []byte, value T) ([]byte, error)
 	// Reuses lets *into hold an earlier value, whose buffers Decode can use again. It must then
-	// overwrite every field. What a Pair points to is then used again too, once the batch has ended.
+	// overwrite every field. A value that a step reads back from its state, such as either side of a
+	// Pair, then lasts only until the batch ends too, with its Info.
 	Reuses bool
 	// DecodeRecord, if set, replaces Decode for sources and Through, and may read the key and headers.
 	DecodeRecord func(info Info, data []byte, into *T) error
@@ -130,17 +131,19 @@ func (c *Codec[T]) decodeSource(e *flow.Element, now int64, data []byte, into *T
 
 // decodeCrossed is decodeOwn for a value that comes out of a repartition topic.
 func (c *Codec[T]) decodeCrossed(e *flow.Element, now int64, data []byte, into *T) error {
-	return allowNull(c.decodeSource(e, now, data, into))
+	return allowNull(c.decodeSource(e, now, data, into), into)
 }
 
 // decodeOwn reads back what Encode wrote.
 func (c *Codec[T]) decodeOwn(data []byte, into *T) error {
-	return allowNull(c.decode(Info{}, data, into))
+	return allowNull(c.decode(Info{}, data, into), into)
 }
 
-// allowNull lets null stand for a nil slice, map or pointer.
-func allowNull(err error) error {
+// allowNull lets null stand for a nil slice, map or pointer. *into may still hold an earlier value.
+func allowNull[T any](err error, into *T) error {
 	if errors.Is(err, errNull) {
+		var zero T
+		*into = zero
 		return nil
 	}
 	return err

@@ -98,6 +98,10 @@ func TestLookupsAndJoins(t *testing.T) {
 			steps: join + "key: k, with_key: id, type: outer}}", in: orders,
 			want: append(pairs, `{"t":10, "k":2,"o":null}`, `{"k":"1","o":{"t":9,"id":"1"}}`, `{"k":2,"o":{"t":21,"id":2}}`),
 		},
+		"pairs of one record wait together for a later step": {
+			steps: join + "key: k, with_key: id}}, {dedup: {name: d, key: [k, o.t], within: 1h}}",
+			in:    []string{orders[3], orders[4], orders[0]}, want: pairs,
+		},
 		"unmatched": {steps: join + "key: k, with_key: id, type: unmatched}}, {filter: k > 1}", in: orders, want: []string{`{"t":10, "k":2}`}},
 		"each side has its own Kafka key format": {
 			input: "key: {format: json}", steps: join + "key: {expr: kafka_key(), as: k}, type: outer}}, {select: {k: k, key: kafka_key(), t: 'o?.t'}}",
