@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/semel/semel/internal/backend/hashrun"
 	"github.com/semel/semel/internal/backend/storedentry"
+	"github.com/semel/semel/internal/base/wait"
 	"github.com/semel/semel/state"
 )
 
@@ -61,8 +63,8 @@ func (s *Store) awaitMerges(ctx context.Context, p *partition) error {
 		p.writing.Lock()
 		s.mergeIfDue(p)
 		p.writing.Unlock()
-		if !sleep(ctx, mergePoll) {
-			return fmt.Errorf("merges have fallen behind, so the disk may be full or too slow: %w", ctx.Err())
+		if err := wait.Sleep(ctx, mergePoll); err != nil {
+			return fmt.Errorf("merges have fallen behind, so the disk may be full or too slow: %w", err)
 		}
 	}
 	return nil
@@ -100,6 +102,8 @@ func (s *Store) beginMerge(p *partition, from int, now time.Time) func(context.C
 	}
 }
 
+var mergeWriters = sync.Pool{New: func() any { return new(hashrun.Writer) }}
+
 func (s *Store) merge(ctx context.Context, inputs []*run, drops dropper) (*run, error) {
 	var entries, size int64
 	for _, r := range inputs {
@@ -114,9 +118,10 @@ func (s *Store) merge(ctx context.Context, inputs []*run, drops dropper) (*run, 
 		return nil, err
 	}
 	defer turns.Release(1)
-	var w hashrun.Writer
-	return s.writeRun(&w, entries, size, func() error {
-		return hashrun.Merge(readersOf(inputs), drops.copyTo(ctx, &w))
+	w := mergeWriters.Get().(*hashrun.Writer)
+	defer mergeWriters.Put(w)
+	return s.writeRun(w, entries, size, func() error {
+		return hashrun.Merge(readersOf(inputs), drops.copyTo(ctx, w))
 	})
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/semel/semel/internal/base/wait"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 // sweepForever removes old entries, until the database closes.
 func (s *Store) sweepForever() {
 	interval := max(s.retention/sweepsPerRetention, time.Second)
-	for s.retention > 0 && sleep(s.working, min(interval, time.Minute)) {
+	for s.retention > 0 && wait.Sleep(s.working, min(interval, time.Minute)) == nil {
 		if err := s.sweepIfDue(s.working, time.Now(), interval); err != nil && s.working.Err() == nil {
 			s.noteBackgroundError(fmt.Errorf("removing old state: %w", err))
 		}
@@ -51,8 +53,8 @@ func (s *Store) sweepIfDue(ctx context.Context, now time.Time, interval time.Dur
 		if from, err = s.sweepFrom(from, now); err != nil {
 			return err
 		}
-		if !sleep(ctx, sweepRest*time.Since(started)) {
-			return ctx.Err()
+		if err := wait.Sleep(ctx, sweepRest*time.Since(started)); err != nil {
+			return err
 		}
 	}
 	return markSwept(s.db, now, pebble.NoSync)
@@ -76,8 +78,8 @@ func (s *Store) sweepRuns(ctx context.Context, p *partition, now time.Time) erro
 			return merge(ctx)
 		}
 		p.writing.Unlock()
-		if !sleep(ctx, mergePoll) {
-			return ctx.Err()
+		if err := wait.Sleep(ctx, mergePoll); err != nil {
+			return err
 		}
 	}
 }
@@ -114,14 +116,4 @@ func (s *Store) sweepFrom(from []byte, now time.Time) (next []byte, err error) {
 		}
 	}
 	return next, batch.Commit(pebble.NoSync)
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

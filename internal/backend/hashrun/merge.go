@@ -25,7 +25,7 @@ type cursor struct {
 
 func newCursor(r *Run) *cursor {
 	section := func(from, size int64) *bufio.Reader {
-		return bufio.NewReaderSize(io.NewSectionReader(r.source, from, size), int(min(size, bufferSize/8)))
+		return bufio.NewReaderSize(io.NewSectionReader(r.source, from, size), int(min(size/8, bufferSize/8)))
 	}
 	return &cursor{shape: r.Shape, directory: section(0, r.DirectorySize()), data: section(r.DirectorySize(), r.Size-r.DirectorySize())}
 }

@@ -17,9 +17,10 @@ type Access struct {
 	waiting   func() (done func())
 	err       error
 
-	// wanted holds the keys for the next read. Each is cached as absent meanwhile, so that it is asked
-	// for only once, and the store's answer replaces that.
+	// wanted holds the keys for the next read, which point into keys. Asked finds them by their hashes.
 	wanted [][]byte
+	keys   []byte
+	asked  map[uint64]int
 	// answers are held back until the store's checkpoint has been checked.
 	answers []state.Entry
 	values  []byte
@@ -30,7 +31,7 @@ var _ engine.State = (*Access)(nil)
 // Access returns the partition's one view. Its reads end with the context. It calls waiting when
 // no store can serve, and done when that is over.
 func (p *Partition) Access(ctx context.Context, waiting func() (done func())) *Access {
-	return &Access{ctx: ctx, partition: p, waiting: waiting}
+	return &Access{ctx: ctx, partition: p, waiting: waiting, asked: map[uint64]int{}}
 }
 
 // Err is the error that has ended the view, if any. What was written since the last seal is then void.
@@ -56,8 +57,12 @@ func (a *Access) find(key []byte, hash uint64) record {
 // want adds a key that the journal lacks to the next read, unless it is certainly new. The filter
 // knows nothing of tables.
 func (a *Access) want(key []byte, hash uint64) {
-	if p := a.partition; (state.InTable(key) || !p.filter.certainlyNew(hash)) && a.fits(key, nil) {
-		a.wanted = append(a.wanted, p.journal.put(&state.Entry{Key: key, Flags: state.Removed}, hash, true))
+	if !state.InTable(key) && a.partition.filter.certainlyNew(hash) || !a.fits(key, nil) {
+		return
+	}
+	if i, asked := a.asked[hash]; !asked || !bytes.Equal(a.wanted[i], key) {
+		a.asked[hash], a.keys = len(a.wanted), append(a.keys, key...)
+		a.wanted = append(a.wanted, slices.Clip(a.keys[len(a.keys)-len(key):]))
 	}
 }
 
@@ -77,10 +82,13 @@ func (a *Access) Load() error {
 	p := a.partition
 	checkpoint, err := a.read("read", len(a.wanted), func(ctx context.Context, s state.Store) (state.Checkpoint, error) {
 		a.answers, a.values = a.answers[:0], a.values[:0]
+		for _, key := range a.wanted {
+			a.answers = append(a.answers, absent(key))
+		}
 		return s.Get(ctx, p.log.Partition, a.wanted, func(i int, e state.Entry) {
 			a.values = append(a.values, e.Value...)
 			e.Key, e.Value = a.wanted[i], a.values[len(a.values)-len(e.Value):]
-			a.answers = append(a.answers, e)
+			a.answers[i] = e
 		})
 	})
 	if a.err = err; err != nil {
@@ -88,17 +96,23 @@ func (a *Access) Load() error {
 	}
 	for i := range a.answers {
 		e := &a.answers[i]
+		if p.restored.Hides(checkpoint, e) {
+			*e = absent(e.Key)
+		}
 		hash := hashOf(e.Key)
 		// The key may have been written since it was wanted.
-		if r, _, _ := p.journal.find(e.Key, hash); !p.restored.Hides(checkpoint, e) && (r == nil || r.cached()) {
+		if r, _, _ := p.journal.find(e.Key, hash); r == nil {
 			p.journal.put(e, hash, true)
 		}
 	}
 	clear(a.wanted)
 	clear(a.answers)
-	a.wanted = a.wanted[:0]
+	clear(a.asked)
+	a.wanted, a.keys = a.wanted[:0], a.keys[:0]
 	return nil
 }
+
+func absent(key []byte) state.Entry { return state.Entry{Key: key, Flags: state.Removed} }
 
 // Get implements engine.State.
 func (a *Access) Get(key []byte) (engine.Stored, bool, error) {

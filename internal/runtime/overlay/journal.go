@@ -102,8 +102,8 @@ func (j *journal) find(key []byte, hash uint64) (r record, pos position, slot in
 // widen gives the whole position for its low 32 bits, which are all that the index keeps.
 func (j *journal) widen(low uint32) position { return j.start + position(low-uint32(j.start)) }
 
-// put makes e the key's newest entry, and returns the journal's copy of the key.
-func (j *journal) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
+// put makes e the key's newest entry.
+func (j *journal) put(e *state.Entry, hash uint64, cached bool) {
 	old, oldPos, slot := j.find(e.Key, hash)
 	var writes byte
 	if old != nil {
@@ -116,7 +116,7 @@ func (j *journal) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
 	size := headerSize + len(e.Key) + len(e.Value)
 	if open && old.size() == size {
 		old.fill(e, writes)
-		return old.key()
+		return
 	}
 	j.mu.Lock()
 	r, pos := j.allocate(size)
@@ -129,7 +129,6 @@ func (j *journal) put(e *state.Entry, hash uint64, cached bool) (key []byte) {
 	copy(r[headerSize:], e.Key)
 	r.fill(e, writes)
 	j.index.set(slot, tagOf(hash), uint32(pos))
-	return r.key()
 }
 
 func (j *journal) allocate(size int) (record, position) {

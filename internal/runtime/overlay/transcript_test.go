@@ -82,6 +82,24 @@ func TestAStoreThatLostItsDataIsNotBelievedAndIsRebuilt(t *testing.T) {
 		holds hbase x -> 1`)
 }
 
+func TestWantedKeysAreReadOnceAndDoNotUndoAWrite(t *testing.T) {
+	play(t, `
+		put =x 1
+		put =y 1
+		commit
+		wait
+		crash
+		want =x
+		want =y
+		want =x
+		want =z
+		put =y 2
+		load   -> 3 read
+		get =x -> 1 from memory
+		get =y -> 2 from memory
+		get =z -> from memory`)
+}
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -105,6 +123,7 @@ type scene struct {
 	known     int64
 	// lastRead is the store that last answered a read.
 	lastRead string
+	keysRead int
 }
 
 func (s *scene) commit() {
@@ -141,6 +160,12 @@ func (s *scene) do(words []string) (outcome string) {
 		s.access.Put(&state.Entry{Key: []byte(words[1]), Value: []byte(words[2]), Expiry: 1000})
 	case "remove":
 		s.access.Put(&state.Entry{Key: []byte(words[1]), Flags: state.Removed})
+	case "want":
+		s.access.Want([]byte(words[1]))
+	case "load":
+		s.keysRead = 0
+		must(0, s.access.Load())
+		return fmt.Sprint(s.keysRead, " read")
 	case "get":
 		s.lastRead = "memory"
 		e, _, err := s.access.Get([]byte(words[1]))
@@ -199,9 +224,9 @@ func newScene(t *testing.T, seed uint64, memory int64) *scene {
 	s.producer = must(cluster.NewProducer(s.ctx, kafka.ProducerConfig{ID: "a", Timeout: time.Minute}))
 	s.stores = New(Config{
 		Stores: []state.Store{s.servers["hbase"].Connect(process), s.servers["redis"].Connect(process)}, Memory: memory, Logger: zap.NewNop(),
-		Called: func(store, operation string, _ int, _ time.Duration, err error) {
+		Called: func(store, operation string, keys int, _ time.Duration, err error) {
 			if operation == "read" && err == nil {
-				s.lastRead = store
+				s.lastRead, s.keysRead = store, keys
 			}
 		},
 	})
