@@ -47,7 +47,9 @@ type attempt struct {
 	alive, reading context.Context
 	abort          context.CancelCauseFunc
 
-	outbox  outbox
+	outbox outbox
+	// seat is that of the delivery at hand.
+	seat    seat
 	ledger  ledger
 	follows []*sinkFollower
 	// trimmed is, for each stage, the offset below which its topic has been deleted.
@@ -167,7 +169,7 @@ func (a *attempt) process(deliveries <-chan delivery) error {
 				ticker.Reset(tickEvery)
 				slowed = false
 			}
-			err = a.consume(d, ticker.C)
+			err = a.consumeInTurn(d, ticker.C)
 		case <-ticker.C:
 			err = a.housekeep()
 			if slowed = a.quiet && a.renewal.next == a.renewal.end; slowed {
@@ -296,7 +298,7 @@ func (a *attempt) settle(force bool) error {
 }
 
 func (a *attempt) seal(force bool) (err error) {
-	// A key that was announced stands in memory as absent until it is read, so none may be left unread.
+	// Announced keys are read before memory is trimmed, which may drop what was written to them since.
 	if err := a.access.Load(); err != nil {
 		return err
 	}
@@ -323,7 +325,7 @@ func (a *attempt) seal(force bool) (err error) {
 }
 
 func (a *attempt) awaitRoom() error {
-	limit := a.instance.perTask(a.instance.size.limit())
+	limit := a.share()
 	if a.state.Trim() && a.outbox.memory() < limit {
 		return context.Cause(a.reading)
 	}

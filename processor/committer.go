@@ -111,9 +111,11 @@ func (p *Processor) takeContributions(attempts []*attempt) []*contribution {
 	rand.Shuffle(len(attempts), func(i, j int) { attempts[i], attempts[j] = attempts[j], attempts[i] })
 	contributions := make([]*contribution, len(attempts))
 	var cutting sync.WaitGroup
+	var done []seat
 	for i, room := 0, 2*p.size.limit(); i < len(attempts) && room > 0; i++ {
 		a := attempts[i]
 		if w, due := a.outbox.take(); due {
+			done = append(done, w.seats...)
 			if room -= w.bytes; room <= 0 {
 				p.sealed.Ring()
 			}
@@ -125,6 +127,7 @@ func (p *Processor) takeContributions(attempts []*attempt) []*contribution {
 			})
 		}
 	}
+	p.seats.free(done)
 	cutting.Wait()
 	// Woken any sooner, the tasks would take the cores from the cutting, and be full again before the broker had work.
 	for _, a := range attempts {

@@ -35,7 +35,9 @@ type feed struct {
 	// cuts are those of txn.Homes that have yet to be passed.
 	cuts []txn.Cut
 	// atUntil says that the next record is past the source's Until.
-	atUntil    bool
+	atUntil bool
+	// backlog is that of the last fetch.
+	backlog    bool
 	deliveries chan<- delivery
 }
 
@@ -45,6 +47,7 @@ type delivery struct {
 	fetched *kafka.Fetched
 	askedAt time.Time
 	backlog bool
+	seat    seat
 	// atUntil says that no record will follow these.
 	atUntil bool
 }
@@ -89,6 +92,7 @@ func (f *feed) run() error {
 			return err
 		}
 		f.report(d, err)
+		f.backlog = d.backlog
 		paced := d.backlog && f.instance.plan.Stages[f.stage].Paced
 		if !paced {
 			lane.leave()
@@ -147,11 +151,16 @@ func (f *feed) end() int64 {
 
 func (f *feed) fetch(fetcher kafka.Fetcher) (delivery, error) {
 	size := min(max(f.instance.perTask(fetchBytes), leastFetch), mostFetch)
+	d := delivery{stage: f.stage}
 	if f.instance.plan.Stages[f.stage].Kind != engine.Source {
 		// It reads faster than the sources write, so that the topic stays short.
 		size = size * (2*len(f.instance.plan.Stages[f.stage].Parents) + 1) / 2
+	} else if f.backlog && f.instance.isCrowded() {
+		if d.seat = f.instance.seats.take(f.attempt.reading); d.seat != 0 {
+			size = seatedFetch
+		}
 	}
-	d := delivery{stage: f.stage, askedAt: time.Now()}
+	d.askedAt = time.Now()
 	fetched, err := fetcher.Fetch(f.attempt.reading, kafka.FetchRequest{
 		Topic: f.attempt.topics.Stages[f.stage], Partition: f.attempt.partition, Offset: f.next,
 		MaxBytes: int32(size), Wait: f.fetchWait(),

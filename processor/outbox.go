@@ -34,6 +34,8 @@ type work struct {
 	// refused replaces the marker's lists of those sinks.
 	refused map[string][]int64
 	bytes   int
+	// seats are those of the fetches that it completes.
+	seats []seat
 	// due says that it needs a commit, and urgent that somebody waits for it.
 	due, urgent bool
 }
@@ -84,6 +86,14 @@ func (o *outbox) addRefused(sink string, offsets []int64, out emitted) {
 	}
 	w.refused[sink], w.due = offsets, true
 	w.include(out)
+}
+
+// addSeat asks for a commit at once, since others wait for the seat.
+func (o *outbox) addSeat(done seat) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pending.seats = append(o.pending.seats, done)
+	o.pending.due, o.pending.urgent = true, true
 }
 
 func (o *outbox) hurry() {

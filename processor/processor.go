@@ -55,6 +55,7 @@ type Processor struct {
 	// restoring bounds the tasks that restore at once.
 	restoring *semaphore.Weighted
 	size      *transactionSize
+	seats     *seats
 	// sealed rings when a task has work to commit.
 	sealed wait.Bell
 	// changed tells of an assignment, and of a sink's health or progress.
@@ -100,6 +101,7 @@ func New(t *topology.Topology, cfg Config) (*Processor, error) {
 	}
 	p := &Processor{plan: plan.WithDetours(), cfg: cfg, log: cfg.Logger, sealed: wait.NewBell(), claim: newClaim(cfg.Instance), tasks: map[int32]*task{}}
 	p.describing, p.size = semaphore.NewWeighted(1), newTransactionSize(cfg.TransactionTimeout)
+	p.seats = newSeats(seatsInTransaction)
 	p.restoring, p.growth = semaphore.NewWeighted(restoresAtOnce), newGrowth()
 	p.placement.changed, p.placement.standbys = wait.NewBell(), map[int32]*standby{}
 	p.dial = func(ctx context.Context) (kafka.Cluster, error) {

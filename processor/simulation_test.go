@@ -80,6 +80,7 @@ type world struct {
 	topology  *topology.Topology
 	job       workload
 	memory    int64
+	seats     int
 	instances [3]*instance
 	started   []*instance
 	story     []string
@@ -117,6 +118,7 @@ func emptyWorld(t *testing.T, seed uint64, script *simulation.Dice, built *topol
 	w := &world{t: t, script: script, broker: simulation.NewBroker(dice), topology: built}
 	varyLimits(built.Plan(), dice)
 	w.memory = []int64{2 << 10, 8 << 10, 1 << 20}[w.script.Below(3)]
+	w.seats = []int{1, seatsInTransaction}[dice.Below(2)]
 	hbase, redis := simulation.NewStore(dice, "hbase", false), simulation.NewStore(dice, "redis", true)
 	w.stores = [][]*simulation.Store{{hbase, redis}, {hbase}, {redis}}[w.script.Below(3)]
 	if withSinks {
@@ -164,6 +166,7 @@ func (w *world) start(slot int) {
 	}
 	p, err := New(w.topology, cfg)
 	w.must(err)
+	p.seats = newSeats(w.seats)
 	var cluster kafka.Cluster = i.connection
 	if w.intercept != nil {
 		cluster = w.intercept(cluster)
